@@ -1,0 +1,97 @@
+import { type MonoTypeOperatorFunction, filter, map, pipe } from 'rxjs';
+import { Dedupe, type DedupeRules } from '../src/core/dedupe.js';
+import { type AnyField, type Field, type Fields, fieldList, fieldName } from '../src/core/field.js';
+import type { Order } from '../src/core/mark.js';
+import { type Duration, badOption, checkOptions, toChoice, toCount, toMilliseconds } from '../src/core/options.js';
+import type { Page } from '../src/core/page.js';
+import type { Run } from '../src/core/run.js';
+import { type Scale, checkZone, scaleDecimal } from '../src/core/time.js';
+import { versionReader } from '../src/core/version.js';
+
+export interface DedupeOptions<T> {
+  /** What identifies a record: one field or several. */
+  readonly id: Fields<T>;
+  /** A time or a sequence number that grows whenever a record changes. Without it, versions are kept for one walk. */
+  readonly time?: Field<T> | undefined;
+  /** How long after its own time a record can become visible. Default: `'1m'`. On a sequence it is a count, default 0. */
+  readonly lookback?: Duration | undefined;
+  /** The order of `time` in the list. Default: the paginator's, if its key starts with `time`; else `'any'`. */
+  readonly order?: 'asc' | 'desc' | 'any' | undefined;
+  /** Reads numbers, and their decimal text, as epoch times. Default: they are a sequence with no clock. */
+  readonly unit?: 's' | 'ms' | undefined;
+  /** The zone of times that name none, such as `'UTC'` or `'America/Chicago'`. Default: such a time is a `BAD_RECORD`. */
+  readonly zone?: string | undefined;
+  /** What tells two changes with one time apart: fields, or `'content'` for the whole record. Default: nothing. */
+  readonly version?: Fields<T> | 'content' | undefined;
+  /** The most versions to remember; the run fails with `STATE_LIMIT` rather than forget one. Default: 2,000,000. */
+  readonly maxVersions?: number | undefined;
+}
+
+const NAME = 'dedupeByWatermark';
+
+function lookbackReader(lookback: Duration | undefined): (scale: Scale) => bigint {
+  const ms = toMilliseconds(NAME, 'lookback', lookback ?? '1m');
+  const ticks = scaleDecimal(Math.ceil(ms), 6);
+  if (ticks === undefined || ms > 1e14) throw badOption(NAME, 'lookback', 'at most 1e14', lookback);
+  return (scale) => {
+    if (scale === 'time') return ticks;
+    if (typeof lookback !== 'string') return scaleDecimal(lookback ?? 0, 9)!;
+    throw badOption(
+      NAME,
+      'lookback',
+      "a count, as the times are a sequence with no clock (for epoch times, set unit to 's' or 'ms')",
+      lookback,
+    );
+  };
+}
+
+/**
+ * Delivers each version of a record once, across rewinds, crashes and walks, and makes each walk start at the floor.
+ *
+ * At or above the floor, a record is dropped only if its version (id, time and `version`) was committed. Below the
+ * floor it is dropped and counted as `belowFloor`. The floor stays `lookback` behind both the records read and the
+ * start of the walk, so ties, late rows, unordered pages and future-dated rows lose nothing.
+ *
+ * A declared order is checked on every page (`ORDER_VIOLATION`). A record with no id or no readable time is a
+ * `BAD_RECORD`, or a dead letter. In a sync-token feed, a record with no time is a tombstone and passes.
+ */
+export function dedupeByWatermark<T>(options: DedupeOptions<NoInfer<T>>): MonoTypeOperatorFunction<Page<T>> {
+  checkOptions(NAME, options, ['id', 'time', 'lookback', 'order', 'unit', 'zone', 'version', 'maxVersions']);
+  const { unit, zone, order, maxVersions = 2_000_000 } = options;
+  const time: AnyField | undefined = options.time;
+  const id = fieldList(NAME, 'id', options.id);
+  const given: AnyField | readonly AnyField[] | undefined = options.version;
+  const version = given === undefined || given === 'content' ? given : fieldList(NAME, 'version', given);
+  if (order !== undefined) toChoice(NAME, 'order', order, ['asc', 'desc', 'any']);
+  if (unit !== undefined) toChoice(NAME, 'unit', unit, ['s', 'ms']);
+  if (zone !== undefined) checkZone(NAME, zone);
+  const rules: DedupeRules = {
+    readVersion: versionReader(NAME, { id, time, version, unit, zone }),
+    timed: time !== undefined,
+    versioned: version !== undefined,
+    // A Set holds 2^24 entries at most.
+    maxVersions: Math.min(toCount(NAME, 'maxVersions', maxVersions, 1), 16_000_000),
+    lookbackOn: lookbackReader(options.lookback),
+  };
+  const identity = {
+    id: id.map(fieldName),
+    time: time && fieldName(time),
+    version: typeof version === 'object' ? version.map(fieldName) : version,
+    unit,
+    zone,
+  };
+
+  const byRun = new WeakMap<Run, Dedupe>();
+  const start = (page: Page<T>): Dedupe => {
+    const { key, direction = 'any' } = page.pager;
+    const walkOrder: Order = time === undefined ? 'any' : (order ?? (key?.[0] === time ? direction : 'any'));
+    page.run.claim(NAME, JSON.stringify({ ...identity, order: walkOrder }));
+    const dedupe = new Dedupe(rules, walkOrder, page);
+    byRun.set(page.run, dedupe);
+    return dedupe;
+  };
+  return pipe(
+    filter((page) => page.run.wants(page.index)),
+    map((page) => (byRun.get(page.run) ?? start(page)).apply(page)),
+  );
+}

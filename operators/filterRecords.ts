@@ -1,0 +1,17 @@
+import type { MonoTypeOperatorFunction, OperatorFunction } from 'rxjs';
+import { eachRecord } from '../src/core/each-record.js';
+import { checkFunction } from '../src/core/options.js';
+import type { Page } from '../src/core/page.js';
+
+/**
+ * Keeps the records that pass, and keeps the page even if none does, so that its position is committed. An async
+ * `predicate` is awaited record by record. Errors are treated as in `mapRecords`.
+ */
+export function filterRecords<T, S extends T>(
+  predicate: (record: T) => record is S,
+): OperatorFunction<Page<T>, Page<S>>;
+export function filterRecords<T>(predicate: (record: T) => unknown): MonoTypeOperatorFunction<Page<T>>;
+export function filterRecords<T>(predicate: (record: T) => unknown): MonoTypeOperatorFunction<Page<T>> {
+  checkFunction('filterRecords', 'its argument', predicate);
+  return eachRecord<T, unknown, T>(predicate, (entry, passes) => (passes ? entry : undefined));
+}

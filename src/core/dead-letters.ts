@@ -1,0 +1,121 @@
+import { inspect } from 'node:util';
+import { PageSyncError } from './errors.js';
+import { digest } from './json.js';
+import { badOption, checkOptions, toCount } from './options.js';
+import type { Page, Rejection } from './page.js';
+import { type State, decodeState, encodeState } from './state.js';
+
+export interface DeadLetterOptions {
+  /** The run stops when more than this share of its records, from 0 to 1, has failed. Default: 0.5. */
+  readonly maxShare?: number | undefined;
+  /** How many records of a run may fail before `maxShare` is looked at. Default: 10. */
+  readonly grace?: number | undefined;
+  /** The run stops rather than hold more dead letters than this. Every run loads them all. Default: 10,000. */
+  readonly maxHeld?: number | undefined;
+}
+
+export type DeadLetterLimits = { readonly [K in keyof DeadLetterOptions]-?: number };
+
+export const DEAD_LETTER_PREFIX = 'dead:';
+
+/** A dead letter as it is stored. */
+export interface StoredDeadLetter {
+  /** The record's JSON. For a record that has none, a JSON string that describes it. */
+  readonly json: string;
+  /** Set when `json` only describes the record, which therefore cannot be replayed as it is. */
+  readonly lossy?: boolean | undefined;
+  readonly key?: string | undefined;
+  readonly id?: string | undefined;
+  readonly time?: bigint | undefined;
+  readonly cause: string;
+  readonly walk: number;
+  /** Where the request for its page started. */
+  readonly position?: unknown;
+  /** Epoch milliseconds. */
+  readonly at: number;
+}
+
+export function toDeadLetterLimits(
+  owner: string,
+  option: boolean | DeadLetterOptions | undefined,
+): DeadLetterLimits | undefined {
+  if (option === undefined || option === false) return undefined;
+  const options = option === true ? {} : option;
+  checkOptions(`${owner}: deadLetters`, options, ['maxShare', 'grace', 'maxHeld']);
+  const { maxShare = 0.5, grace = 10, maxHeld = 10_000 } = options;
+  if (!(maxShare >= 0 && maxShare <= 1)) throw badOption(owner, 'deadLetters.maxShare', 'from 0 to 1', maxShare);
+  return {
+    maxShare,
+    grace: toCount(owner, 'deadLetters.grace', grace, 0),
+    maxHeld: toCount(owner, 'deadLetters.maxHeld', maxHeld, 1),
+  };
+}
+
+export function deadLetterKeys(state: State): string[] {
+  return [...state.keys()].filter((key) => key.startsWith(DEAD_LETTER_PREFIX));
+}
+
+export function readDeadLetter(state: State, key: string): StoredDeadLetter | undefined {
+  return decodeState<StoredDeadLetter>(
+    state,
+    key,
+    ({ json, cause }) => typeof json === 'string' && typeof cause === 'string',
+  );
+}
+
+export function rejectionError(page: Page<unknown>, rejected: readonly Rejection[]): PageSyncError {
+  const { entry, reason } = rejected[0]!;
+  const which = entry.id === undefined ? 'A record' : `The record ${JSON.stringify(entry.id)}`;
+  const others = rejected.length > 1 ? ` (and ${rejected.length - 1} more)` : '';
+  return new PageSyncError(
+    'BAD_RECORD',
+    `${which}${others} on page ${page.walk.depth} of the walk cannot be delivered: ${reason}. The page was not committed. Fix the cause, or give sync the deadLetters option to set such records aside.`,
+  );
+}
+
+function contentOf({ entry }: Rejection): Pick<StoredDeadLetter, 'json' | 'lossy' | 'key'> {
+  try {
+    return { json: entry.json, key: entry.key };
+  } catch {
+    return { json: JSON.stringify(inspect(entry.record, { depth: 8 })), lossy: true };
+  }
+}
+
+/** The state changes that store these records. One that is held already, having been read before, is left out. */
+export function newDeadLetters(page: Page<unknown>, rejected: readonly Rejection[], now: number): Map<string, string> {
+  const letters = new Map<string, string>();
+  for (const rejection of rejected) {
+    const { id, time } = rejection.entry;
+    const content = contentOf(rejection);
+    const key = DEAD_LETTER_PREFIX + digest(`${content.key ?? id}\n${content.json}`);
+    const letter: StoredDeadLetter = {
+      ...content,
+      id,
+      time,
+      cause: rejection.reason,
+      walk: page.walk.id,
+      position: page.position,
+      at: now,
+    };
+    if (!page.run.state.has(key)) letters.set(key, encodeState(letter));
+  }
+  return letters;
+}
+
+/** Throws if committing would take the run past a limit. The counts include the page in hand. */
+export function checkDeadLetterLimits(
+  limits: DeadLetterLimits,
+  { failed, delivered, held }: { failed: number; delivered: number; held: number },
+  reason: string,
+): void {
+  const stop = (what: string): never => {
+    throw new PageSyncError('DEAD_LETTER_LIMIT', `${what} The page was not committed. The last cause: ${reason}`);
+  };
+  if (failed > limits.grace && failed > limits.maxShare * (failed + delivered)) {
+    stop(
+      `${failed} of ${failed + delivered} records failed, which is more than deadLetters.maxShare (${limits.maxShare}).`,
+    );
+  }
+  if (held > limits.maxHeld)
+    stop(`${held} dead letters would be held, which is more than deadLetters.maxHeld. Replay some, or raise it.`);
+}

@@ -1,0 +1,67 @@
+import { type OperatorFunction, concatMap, filter, of, pipe } from 'rxjs';
+import { type RecordEntry, entriesOf } from './entry.js';
+import { hasCode } from './errors.js';
+import { type Page, type Rejection, withEntries } from './page.js';
+
+class Rejected {
+  readonly reason: string;
+
+  constructor(reason: string) {
+    this.reason = reason;
+  }
+}
+
+function asRejection(error: unknown): Rejected {
+  if (hasCode(error, 'BAD_RECORD')) return new Rejected(error.message);
+  throw error;
+}
+
+function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}
+
+/**
+ * Calls `call` on each record, one at a time, and keeps what `keep` makes of the result. A `BAD_RECORD` error sets that
+ * record aside; any other fails the run. A page stays synchronous unless a call returns a promise.
+ */
+export function eachRecord<T, V, R>(
+  call: (record: T) => V | PromiseLike<V>,
+  keep: (entry: RecordEntry<T>, result: V) => RecordEntry<R> | undefined,
+): OperatorFunction<Page<T>, Page<R>> {
+  const attempt = (record: T): V | Rejected | PromiseLike<V | Rejected> => {
+    try {
+      const result = call(record);
+      return isThenable(result) ? Promise.resolve(result).catch(asRejection) : result;
+    } catch (error) {
+      return asRejection(error);
+    }
+  };
+
+  return pipe(
+    filter((page) => page.run.wants(page.index)),
+    concatMap((page) => {
+      const entries = entriesOf(page);
+      const kept: RecordEntry<R>[] = [];
+      const rejected: Rejection[] = [];
+      const take = (entry: RecordEntry<T>, result: V | Rejected): void => {
+        if (result instanceof Rejected) return void rejected.push({ entry, reason: result.reason });
+        const next = keep(entry, result);
+        if (next) kept.push(next);
+      };
+      const finishLater = async (start: number, first: PromiseLike<V | Rejected>): Promise<Page<R>> => {
+        take(entries[start]!, await first);
+        for (const entry of entries.slice(start + 1)) {
+          if (page.run.superseded) break;
+          take(entry, await attempt(entry.record));
+        }
+        return withEntries(page, kept, rejected);
+      };
+      for (const [index, entry] of entries.entries()) {
+        const result = attempt(entry.record);
+        if (isThenable(result)) return finishLater(index, result);
+        take(entry, result);
+      }
+      return of(withEntries(page, kept, rejected));
+    }),
+  );
+}

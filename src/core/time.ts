@@ -1,0 +1,151 @@
+import { tzOffset } from '@date-fns/tz';
+import { PageSyncError } from './errors.js';
+import { ExactNumber } from './json.js';
+import { badOption } from './options.js';
+import { show } from './show.js';
+
+/** A `time` is an instant. A `sequence` is a growing number with no clock, such as a revision. */
+export type Scale = 'time' | 'sequence';
+
+/** A place on a scale, in billionths: nanoseconds since 1970, or a sequence value times 10^9. */
+export interface Point {
+  readonly scale: Scale;
+  readonly ticks: bigint;
+}
+
+/** A `Date` or a date string with its zone is a time. A number or a `bigint` is a value of a sequence. */
+export type Bound = Date | string | number | bigint;
+
+export const MILLISECOND = 1_000_000n;
+export const SECOND = 1_000_000_000n;
+
+/** The range of `Date`. */
+const MAX_TICKS = 8_640_000_000_000_000n * MILLISECOND;
+const DAY_MS = 86_400_000;
+
+const DECIMAL = /^([+-]?)(\d{1,100})(?:\.(\d*))?(?:e([+-]?\d{1,2}))?$/i;
+const ISO =
+  /^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:(Z|UTC|GMT)|([+-])(\d\d)(?::?(\d\d))?)?$/i;
+/** Mail and HTTP dates, and `Date#toString`: a month's name, a year, a clock time and a zone. */
+const SPELLED_OUT = /^(?=.*[a-z]{3})(?=.*\b\d{4}\b)(?=.*\d:\d\d).*(?:\b(?:GMT|UTC?|Z)\b|\s[+-]\d{4}\b)/i;
+
+export function fromMilliseconds(ms: number): bigint {
+  return BigInt(Math.floor(ms)) * MILLISECOND;
+}
+
+/** Rounds towards the past, also before 1970. */
+export function roundDown(ticks: bigint, step: bigint): bigint {
+  return ticks - (((ticks % step) + step) % step);
+}
+
+export function toDate(ticks: bigint): Date {
+  return new Date(Number(roundDown(ticks, MILLISECOND) / MILLISECOND));
+}
+
+export function lowest(first: bigint, ...others: (bigint | undefined)[]): bigint {
+  return others.reduce<bigint>((low, other) => (other !== undefined && other < low ? other : low), first);
+}
+
+export function highest(first: bigint, ...others: (bigint | undefined)[]): bigint {
+  return others.reduce<bigint>((high, other) => (other !== undefined && other > high ? other : high), first);
+}
+
+/** A number, or its decimal text, times 10^`digits` and cut to a whole number. `undefined` for anything else. */
+export function scaleDecimal(value: unknown, digits: number): bigint | undefined {
+  if (typeof value === 'bigint' || Number.isSafeInteger(value)) return BigInt(value as number) * 10n ** BigInt(digits);
+  if (typeof value !== 'number' && typeof value !== 'string' && !(value instanceof ExactNumber)) return undefined;
+  const match = DECIMAL.exec(value.toString().trim());
+  if (!match) return undefined;
+  const [, sign, whole, fraction = '', exponent = '0'] = match;
+  const length = Math.max(0, whole!.length + digits + Number(exponent));
+  return BigInt(`${sign}0${(whole + fraction).padEnd(length, '0').slice(0, length)}`);
+}
+
+/** The instants that a wall-clock time can mean in a zone: none in a DST gap, two in a DST overlap. */
+function instantsIn(zone: string, wallMs: number): number[] {
+  const offsetAt = (ms: number): number => Math.round(tzOffset(zone, new Date(ms)) * 60_000);
+  const offsets = new Set([offsetAt(wallMs - DAY_MS), offsetAt(wallMs + DAY_MS)]);
+  return [...offsets].filter((offset) => offsetAt(wallMs - offset) === offset).map((offset) => wallMs - offset);
+}
+
+/** The instant that a date string names, or the reason why it names none. */
+export function parseInstant(spelling: string, zone?: string): bigint | string {
+  const text = spelling.trim();
+  const match = ISO.exec(text);
+  if (!match) {
+    const ms = text.length < 100 && SPELLED_OUT.test(text) ? Date.parse(text) : NaN;
+    return Number.isNaN(ms) ? 'is not an ISO 8601 or RFC 2822 time with a zone' : fromMilliseconds(ms);
+  }
+  const [, year, month, day, hour = '0', minute = '0', second = '0', fraction = '', utc, sign, hours, minutes = '0'] =
+    match;
+  const date = new Date(0);
+  date.setUTCFullYear(+year!, +month! - 1, +day!);
+  if (date.getUTCMonth() !== +month! - 1 || +hour > 24 || +minute > 59 || +second > 60)
+    return 'is not a date that exists';
+  let ms = date.getTime() + ((+hour * 60 + +minute) * 60 + +second) * 1000;
+  if (sign) {
+    if (+hours! > 23 || +minutes > 59) return 'has an offset that does not exist';
+    ms -= Number(`${sign}1`) * (+hours! * 60 + +minutes) * 60_000;
+  } else if (!utc) {
+    if (zone === undefined) return 'has no time zone';
+    const instants = instantsIn(zone, ms);
+    if (instants.length !== 1)
+      return `${instants.length ? 'occurs twice' : 'does not occur'} in ${zone}, where the clocks change`;
+    ms = instants[0]!;
+  }
+  return fromMilliseconds(ms) + BigInt(fraction.slice(0, 9).padEnd(9, '0'));
+}
+
+export interface TimeFormat {
+  readonly unit?: 's' | 'ms' | undefined;
+  readonly zone?: string | undefined;
+}
+
+/** The point that a record's value names, or the reason why it names none. */
+export function parsePoint(value: unknown, { unit, zone }: TimeFormat): Point | string {
+  if (value === undefined || value === null || value === '') return 'is missing';
+  if (value instanceof Date) {
+    return Number.isNaN(value.getTime())
+      ? 'is an invalid Date'
+      : { scale: 'time', ticks: fromMilliseconds(value.getTime()) };
+  }
+  const number = scaleDecimal(value, unit === 'ms' ? 6 : 9);
+  if (number !== undefined) {
+    if (unit === undefined) return { scale: 'sequence', ticks: number };
+    return number > MAX_TICKS || number < -MAX_TICKS
+      ? `is out of range for unit '${unit}'`
+      : { scale: 'time', ticks: number };
+  }
+  if (typeof value !== 'string') return 'is neither a time nor a number';
+  const instant = parseInstant(value, zone);
+  return typeof instant === 'string' ? instant : { scale: 'time', ticks: instant };
+}
+
+/** Reads an option such as `since`. A bare date means its midnight in UTC. */
+export function toPoint(owner: string, option: string, value: Bound): Point {
+  const bareDate = typeof value === 'string' && /^\d{4}-\d\d-\d\d$/.test(value.trim());
+  const point = parsePoint(value, { zone: bareDate ? 'UTC' : undefined });
+  if (typeof point !== 'string') return point;
+  throw new PageSyncError(
+    'BAD_OPTIONS',
+    `${owner}: ${option} (${show(value)}) ${point}. Pass a Date, or a number for a sequence.`,
+  );
+}
+
+export function checkZone(owner: string, zone: string): void {
+  if (typeof zone !== 'string' || Number.isNaN(tzOffset(zone, new Date(0)))) {
+    throw badOption(owner, 'zone', "an IANA zone such as 'Europe/Paris', or an offset such as '+05:30'", zone);
+  }
+}
+
+/** An ISO time in UTC, or a sequence value: a number where that is exact, else its decimal text. */
+export function formatPoint({ scale, ticks }: Point): string | number {
+  if (scale === 'time') {
+    const finer = (ticks - roundDown(ticks, MILLISECOND)).toString().padStart(6, '0').replace(/0+$/, '');
+    return toDate(ticks).toISOString().replace('Z', `${finer}Z`);
+  }
+  const size = ticks < 0n ? -ticks : ticks;
+  const fraction = (size % SECOND).toString().padStart(9, '0').replace(/0+$/, '');
+  const text = `${ticks < 0n ? '-' : ''}${size / SECOND}${fraction && '.'}${fraction}`;
+  return String(Number(text)) === text && size / SECOND <= Number.MAX_SAFE_INTEGER ? Number(text) : text;
+}

@@ -1,0 +1,104 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, existsSync, mkdirSync, mkdtempSync, openSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { waitForLockSync } from 'fs-native-extensions';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+/** Git-ignored. Servers that are not on PATH are installed here. */
+export const TOOLS = join(ROOT, '.cache/tools');
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as { port: number };
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}
+
+export function tempDir() {
+  const path = mkdtempSync(join(tmpdir(), 'rx-pagesync-'));
+  return { path, remove: () => rmSync(path, { recursive: true, force: true, maxRetries: 5 }) };
+}
+
+export function onPath(program: string) {
+  return (process.env.PATH ?? '')
+    .split(delimiter)
+    .map((dir) => join(dir, program))
+    .find(existsSync);
+}
+
+/**
+ * Returns `path`, running `install` first if it is not there. Test files run side by side, so this takes a lock.
+ * If the tool cannot be had, that is a failure under CI. Elsewhere it is announced, and the result is `undefined`.
+ */
+export function provision(name: string, path: string, command: string, install: () => void) {
+  mkdirSync(TOOLS, { recursive: true });
+  const lock = openSync(join(TOOLS, `${name}.lock`), 'a');
+  try {
+    waitForLockSync(lock);
+    if (!existsSync(path)) install();
+    if (!existsSync(path)) throw new Error(`${path} is missing after the installation`);
+    return path;
+  } catch (cause) {
+    const message = `${name} is not available. Install it with: ${command}`;
+    if (process.env.CI) throw new Error(message, { cause });
+    process.stderr.write(`\n*** SKIPPING the tests that need ${message}\n\n`);
+    return undefined;
+  } finally {
+    closeSync(lock);
+  }
+}
+
+/** Installs conda-forge packages in `.cache/tools/<name>`, and returns the path of one of their programs. */
+export function fromConda(name: string, program: string, packages: string[]) {
+  const args = ['create', '-y', '-q', '-p', join(TOOLS, name), '-c', 'conda-forge', ...packages];
+  return provision(name, join(TOOLS, name, 'bin', program), `micromamba ${args.join(' ')}`, () =>
+    execFileSync('micromamba', args),
+  );
+}
+
+/** Polls until `check` gives something truthy without throwing. The limit only catches a hang. */
+export async function until<T>(what: string, check: () => T | Promise<T>, limitMs = 90_000) {
+  const deadline = Date.now() + limitMs;
+  for (let cause; ; await sleep(25)) {
+    try {
+      const result = await check();
+      if (result) return result;
+    } catch (error) {
+      cause = error;
+    }
+    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}`, { cause });
+  }
+}
+
+/** Starts a process that ends with this one at the latest. `output()` is the end of what it has printed. */
+export function launch(program: string, args: string[], options: Parameters<typeof spawn>[2] = {}) {
+  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'], ...options });
+  let output = '';
+  for (const stream of [child.stdout, child.stderr])
+    stream?.on('data', (data) => (output = (output + data).slice(-20_000)));
+  const killNow = () => child.kill('SIGKILL');
+  process.on('exit', killNow);
+  const exited = once(child, 'close').finally(() => process.off('exit', killNow)) as Promise<
+    [number | null, string | null]
+  >;
+  return {
+    child,
+    exited,
+    output: () => output,
+    async stop(signal: NodeJS.Signals = 'SIGKILL') {
+      child.kill(signal);
+      await exited;
+    },
+  };
+}
+
+/** Runs a TypeScript file of this repository in one process, so that a signal reaches the program itself. */
+export function launchScript(file: string, args: string[] = [], env: Record<string, string> = {}) {
+  return launch(process.execPath, ['--import', 'tsx', file, ...args], { cwd: ROOT, env: { ...process.env, ...env } });
+}

@@ -1,0 +1,41 @@
+import { freePort, fromConda, launch, onPath, tempDir, until } from './process.js';
+
+/** `undefined` when Redis cannot be had: use `describe.skipIf(!redisServer)`. */
+export const redisServer = onPath('redis-server') ?? fromConda('redis', 'redis-server', ['redis-server']);
+
+/** A Redis of its own on loopback, with no persistence unless `args` ask for it. */
+export async function startRedis(args: string[] = [], wantedPort?: number) {
+  const dir = tempDir();
+  const port = wantedPort ?? (await freePort());
+  const boot = async () => {
+    const started = launch(redisServer!, [
+      '--bind',
+      '127.0.0.1',
+      '--port',
+      `${port}`,
+      '--dir',
+      dir.path,
+      '--save',
+      '',
+      ...args,
+    ]);
+    await until('Redis to start', () => /ready to accept/i.test(started.output()) || started.child.exitCode !== null);
+    if (started.child.exitCode !== null) throw new Error(`Redis did not start:\n${started.output()}`);
+    return started;
+  };
+  let server = await boot();
+  return {
+    port,
+    url: `redis://127.0.0.1:${port}`,
+    /** `kill -9`, keeping the data directory. */
+    kill: () => server.stop(),
+    async restart() {
+      await server.stop();
+      server = await boot();
+    },
+    async stop() {
+      await server.stop();
+      dir.remove();
+    },
+  };
+}
