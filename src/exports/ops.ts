@@ -1,1 +1,1 @@
-export {};
+export { fileSink, type FileSinkOptions } from '../sinks/file/index.js';

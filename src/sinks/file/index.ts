@@ -1,0 +1,105 @@
+import { randomBytes } from 'node:crypto';
+import { basename, resolve } from 'node:path';
+import { PageSyncError, messageOf } from '../../core/errors.js';
+import type { Untyped } from '../../core/field.js';
+import { badOption, checkOptions } from '../../core/options.js';
+import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
+import { codeOf } from './disk.js';
+import type { Slot } from './format.js';
+import { peek } from './load.js';
+import { SharedFile, type Turn } from './shared.js';
+
+export interface FileSinkOptions {
+  /**
+   * Scopes the state, so that several pipelines of one process can feed one file. Default: the path. Every name that
+   * ends in the file's own name means that default, whose state stays with the file wherever it is moved.
+   */
+  readonly name?: string | undefined;
+}
+
+/** Failures that trying again does not cure. */
+const UNUSABLE = new Set(['EACCES', 'EISDIR', 'ELOOP', 'ENAMETOOLONG', 'ENOTDIR', 'EPERM', 'EROFS']);
+
+function checkpointOf(slot: Slot | undefined): Checkpoint {
+  return { head: slot?.head, state: new Map(slot?.state) };
+}
+
+/**
+ * Appends records to `path` as JSON Lines, exactly once across `kill -9` and power loss. The state is kept beside it,
+ * in `<path>.checkpoint`: move, copy and delete the two together. Missing folders are made.
+ *
+ * Whatever follows the last commit in the file is cut when the sink opens, so nothing else may write to it. While a
+ * run has the file open, another process gets `LOCKED`.
+ */
+export function fileSink<T = Untyped>(path: string, options: FileSinkOptions = {}): Sink<T> {
+  if (typeof path !== 'string' || path === '' || path.includes('\0'))
+    throw badOption('fileSink', 'the path', "a file's path", path);
+  checkOptions('fileSink', options, ['name']);
+  const { name = path } = options;
+  if (typeof name !== 'string' || name === '') throw badOption('fileSink', 'name', 'a string that is not empty', name);
+
+  const absolute = resolve(path);
+  const key = basename(name) === basename(path) ? '' : name;
+  const token = randomBytes(9).toString('base64url');
+  let epoch: 'none' | 'taken' | 'lost' = 'none';
+  let hold: Promise<SharedFile> | undefined;
+
+  const explain = (cause: unknown): unknown => {
+    if (!UNUSABLE.has(codeOf(cause) ?? '')) return cause;
+    const message = `fileSink cannot use ${JSON.stringify(path)}: ${messageOf(cause)}. Check the path and its permissions.`;
+    return new PageSyncError('SINK_FAILED', message, { cause });
+  };
+
+  const close = async (): Promise<void> => {
+    const held = hold;
+    hold = undefined;
+    // A hold that failed was reported by the call that asked for it.
+    await held?.then(
+      (file) => file.release(),
+      () => {},
+    );
+  };
+
+  /** Runs `action` as the newest value of this name. */
+  const asOwner = async <R>(action: (slot: Slot, turn: Turn) => Promise<R>): Promise<R> => {
+    if (epoch === 'lost') throw fencedError(name);
+    const wasHeld = hold !== undefined;
+    try {
+      const file = await (hold ??= SharedFile.hold(absolute));
+      return await file.use(async (turn) => {
+        const owner = turn.contents.slots.get(key)?.owner;
+        if (epoch === 'taken' && owner !== undefined && owner !== token) epoch = 'lost';
+        if (epoch === 'lost') throw fencedError(name);
+        if (owner !== token) await turn.write({ name: key, owner: token });
+        epoch = 'taken';
+        return action(turn.contents.slots.get(key)!, turn);
+      });
+    } catch (error) {
+      if (!wasHeld) await close();
+      throw explain(error);
+    }
+  };
+
+  return {
+    name,
+    open: () => asOwner(async (slot) => checkpointOf(slot)),
+    async read() {
+      try {
+        return checkpointOf((await peek(absolute)).slots.get(key));
+      } catch (error) {
+        throw explain(error);
+      }
+    },
+    commit: ({ id, parent, entries, state }: Commit<T>) =>
+      asOwner(async ({ head }, turn) => {
+        if (head === id) return 'committed';
+        if (head !== parent) return 'conflict';
+        let lines = '';
+        for (const entry of entries) lines += `${entry.json}\n`;
+        await turn.write({ name: key, head: id, state: [...state] }, lines);
+        return 'committed';
+      }),
+    remove: () => asOwner((_slot, turn) => turn.write({ name: key, removed: true })),
+    close,
+  };
+}
