@@ -1,0 +1,78 @@
+import { hash } from 'node:crypto';
+import { type ErrorCode, PageSyncError, messageOf } from '../../core/errors.js';
+import { badOption } from '../../core/options.js';
+
+/** What is used of a client. `Redis` and `Cluster` of ioredis 5 and 6 fit. */
+export interface RedisClient {
+  readonly options: { readonly keyPrefix?: string | undefined };
+  readonly isCluster: boolean;
+  call(command: string, args: string[]): Promise<unknown>;
+}
+
+export function checkClient(owner: string, redis: RedisClient): void {
+  // The value is not shown: a URL passed in its place may hold a password.
+  if (typeof redis?.call !== 'function' || typeof redis.options !== 'object') {
+    throw new PageSyncError(
+      'BAD_OPTIONS',
+      `${owner}: the first argument must be an ioredis client, such as new Redis(url) or new Cluster(nodes).`,
+    );
+  }
+}
+
+export function checkName(owner: string, option: string, value: string): string {
+  if (typeof value !== 'string' || value === '') throw badOption(owner, option, 'a non-empty string', value);
+  return value;
+}
+
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
+}
+
+export function script(source: string): Script {
+  return { source, sha: hash('sha1', source) };
+}
+
+/** Runs a script by its digest, and sends its text only to a server that does not know it. */
+export async function evaluate<Reply>(
+  redis: RedisClient,
+  { source, sha }: Script,
+  keys: readonly string[],
+  args: readonly string[],
+): Promise<Reply> {
+  const rest = [String(keys.length), ...keys].concat(args);
+  try {
+    return (await redis.call('evalsha', [sha].concat(rest))) as Reply;
+  } catch (error) {
+    if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
+    return (await redis.call('eval', [source].concat(rest))) as Reply;
+  }
+}
+
+const REMEDIES: readonly { readonly reply: RegExp; readonly remedy: string; readonly retryable?: true }[] = [
+  {
+    reply: /unexpected symbol near '#'/,
+    remedy: 'This server is older than Redis 7: use Redis 7 or later, or Valkey.',
+  },
+  { reply: /^(?:NOAUTH|WRONGPASS)/, remedy: "Check the client's username and password." },
+  {
+    reply: /^NOPERM|ACL failure|can't run this command/,
+    remedy: 'Allow this user what docs/redis.md lists under ACL.',
+  },
+  { reply: /^WRONGTYPE/, remedy: 'Choose another stream, or delete that key.' },
+  { reply: /^EXHAUSTED/, remedy: 'Choose another stream.' },
+  { reply: /^OOM/, remedy: 'Redis is full: free memory or raise maxmemory, then run again.', retryable: true },
+];
+
+/**
+ * Names a failure of Redis or of the client. The client's error is not kept as the cause, because it holds the
+ * command's arguments: a page of records, or a password.
+ */
+export function redisError(code: ErrorCode, what: string, error: unknown): PageSyncError {
+  const reply = messageOf(error).replace(/\.$/, '');
+  const { remedy, retryable = false } = REMEDIES.find((known) => known.reply.test(reply)) ?? {
+    remedy: 'Nothing is lost: run again once Redis is back.',
+    retryable: true,
+  };
+  return new PageSyncError(code, `${what}: ${reply}. ${remedy}`, { retryable });
+}

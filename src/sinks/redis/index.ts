@@ -1,0 +1,2 @@
+export type { RedisClient } from './client.js';
+export { redisSink, type RedisSinkOptions } from './sink.js';

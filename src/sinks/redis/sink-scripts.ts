@@ -1,0 +1,132 @@
+import { type Script, script } from './client.js';
+
+/** The layout of the state hash: `format`, `stream`, `epoch`, `token`, `head`, and one `s:<key>` per state key. */
+export const HASH_FORMAT = 1;
+export const STATE_FIELD_PREFIX = 's:';
+
+/*
+ * Redis does not roll a script back, so each one checks all that can fail before its first write. The `#!lua` line
+ * makes a full or read-only server refuse the whole script.
+ *
+ * Every script here takes:
+ *   KEYS[1]  the stream
+ *   KEYS[2]  the state hash
+ * and may reply, having changed nothing:
+ *   {'corrupt', what}    the hash is not one that we wrote
+ *   {'newer', format}    it has a later format
+ *   {'foreign', stream}  it belongs to another stream
+ */
+const LOAD = `
+local stream, state = KEYS[1], KEYS[2]
+local stateType = redis.call('TYPE', state).ok
+local storedEpoch, storedToken, head = 0, false, ''
+if stateType == 'hash' then
+  local stored = redis.call('HMGET', state, 'format', 'stream', 'epoch', 'token', 'head')
+  local format = tonumber(string.match(stored[1] or '', '^[1-9]%d*$'))
+  if not format then return {'corrupt', 'has no format number'} end
+  if format > ${HASH_FORMAT} then return {'newer', stored[1]} end
+  storedEpoch, storedToken, head = tonumber(string.match(stored[3] or '', '^%d+$')), stored[4], stored[5]
+  if not (stored[2] and storedEpoch and storedEpoch < 2^53 and storedToken and head) then
+    return {'corrupt', 'lacks its stream, epoch, token or head'}
+  end
+  if stored[2] ~= stream then return {'foreign', stored[2]} end
+elseif stateType ~= 'none' then
+  return {'corrupt', 'is a ' .. stateType .. ', not a hash'}
+end
+`;
+
+/*
+ * The scripts that write also take:
+ *   ARGV[1]  the runner's epoch
+ *   ARGV[2]  the runner's token
+ * and may reply {'fenced'}. A stored epoch that is lower or absent was lost in a failover, and is written again.
+ */
+const FENCE = `
+if storedEpoch > epoch or (storedEpoch == epoch and storedToken ~= token) then return {'fenced'} end
+local function save(newHead)
+  redis.call('HSET', state, 'format', '${HASH_FORMAT}', 'stream', stream,
+    'epoch', string.format('%.0f', epoch), 'token', token, 'head', newHead)
+end
+`;
+
+const RUNNER = `
+local epoch, token = tonumber(ARGV[1]), ARGV[2]
+`;
+
+const CHECK_STREAM = `
+local streamType = redis.call('TYPE', stream).ok
+if streamType ~= 'stream' and streamType ~= 'none' then
+  return redis.error_reply('WRONGTYPE the key holds a ' .. streamType .. ', not a stream')
+end
+`;
+
+/** Replies {'ok', {field, value, ...}}. */
+export const READ: Script = script(`#!lua flags=no-writes
+${LOAD}
+return {'ok', redis.call('HGETALL', state)}
+`);
+
+/**
+ * ARGV[3]  'take' for a runner that has no epoch yet. ARGV[1] is then the least that it wants.
+ *
+ * Replies {'ok', {field, value, ...}}. Sent twice, it takes one epoch.
+ */
+export const OPEN: Script = script(`#!lua
+${LOAD}${RUNNER}
+if ARGV[3] == 'take' then
+  epoch = storedToken == token and storedEpoch or math.max(storedEpoch + 1, epoch)
+end
+${FENCE}${CHECK_STREAM}
+save(head)
+return {'ok', redis.call('HGETALL', state)}
+`);
+
+/**
+ * ARGV[3]    the commit's id
+ * ARGV[4]    its parent, or ''
+ * ARGV[5]    the number of entries
+ * ARGV[6]    the number of fields to set
+ * ARGV[7..]  data and key of each entry, then name and value of each field to set, then the fields to delete
+ *
+ * Replies {'committed'} or {'conflict'}.
+ */
+export const COMMIT: Script = script(`#!lua
+${LOAD}${RUNNER}${FENCE}
+if head == ARGV[3] then return {'committed'} end
+if head ~= ARGV[4] then return {'conflict'} end
+
+local firstSet = 7 + 2 * tonumber(ARGV[5])
+local firstDelete = firstSet + 2 * tonumber(ARGV[6])
+local writes = {{'HSET', state, 'head', ''}, {'HDEL', state, 'head'}}
+if firstSet > 7 then
+  ${CHECK_STREAM}
+  if streamType == 'stream' then
+    local info = redis.call('XINFO', 'STREAM', stream)
+    for i = 1, #info, 2 do
+      if info[i] == 'last-generated-id' and string.find(info[i + 1], '^18446744073709551615%-') then
+        return redis.error_reply('EXHAUSTED the stream has reached the last id that Redis can give')
+      end
+    end
+  end
+  writes[3] = {'XADD', stream, '*', 'data', ''}
+end
+for _, write in ipairs(writes) do
+  if not redis.acl_check_cmd(unpack(write)) then
+    return redis.error_reply('NOPERM this user may not run ' .. write[1] .. ' on ' .. write[2])
+  end
+end
+
+local call, argv = redis.call, ARGV
+for i = 7, firstSet - 1, 2 do call('XADD', stream, '*', 'data', argv[i], 'key', argv[i + 1]) end
+for i = firstSet, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end
+for i = firstDelete, #argv do call('HDEL', state, argv[i]) end
+save(argv[3])
+return {'committed'}
+`);
+
+/** Replies {'ok'}. */
+export const REMOVE: Script = script(`#!lua flags=allow-oom
+${LOAD}${RUNNER}${FENCE}
+redis.call('DEL', state)
+return {'ok'}
+`);

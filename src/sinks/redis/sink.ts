@@ -1,0 +1,127 @@
+import { randomBytes } from 'node:crypto';
+import { PageSyncError } from '../../core/errors.js';
+import type { Untyped } from '../../core/field.js';
+import { checkOptions } from '../../core/options.js';
+import { show } from '../../core/show.js';
+import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
+import { type RedisClient, type Script, checkClient, checkName, evaluate, redisError } from './client.js';
+import { COMMIT, HASH_FORMAT, OPEN, READ, REMOVE, STATE_FIELD_PREFIX } from './sink-scripts.js';
+import { stateKey } from './state-key.js';
+
+export interface RedisSinkOptions {
+  /** The key of the stream. The client's `keyPrefix` goes before it. */
+  readonly stream: string;
+  /** Scopes the state, so that several pipelines can feed one stream. Default: `stream`. */
+  readonly name?: string | undefined;
+}
+
+const NAME = 'redisSink';
+
+type Reply = [status: string, detail: Untyped];
+
+/** The arguments of `COMMIT`. This and `evaluate` are the hot path. */
+function commitArguments(epoch: string, token: string, { id, parent, entries, state }: Commit): string[] {
+  const args = [epoch, token, id, parent ?? '', String(entries.length), ''];
+  for (const entry of entries) args.push(entry.json, entry.key);
+  const deleted: string[] = [];
+  for (const [key, value] of state) {
+    if (value === null) deleted.push(STATE_FIELD_PREFIX + key);
+    else args.push(STATE_FIELD_PREFIX + key, value);
+  }
+  args[5] = String(state.size - deleted.length);
+  return args.concat(deleted);
+}
+
+function toCheckpoint(hash: readonly string[]): Checkpoint & { readonly epoch: string | undefined } {
+  const own = new Map<string, string>();
+  const state = new Map<string, string>();
+  for (let index = 0; index < hash.length; index += 2) {
+    const field = hash[index]!;
+    if (field.startsWith(STATE_FIELD_PREFIX)) state.set(field.slice(STATE_FIELD_PREFIX.length), hash[index + 1]!);
+    else own.set(field, hash[index + 1]!);
+  }
+  return { head: own.get('head') || undefined, state, epoch: own.get('epoch') };
+}
+
+function refusal(key: string, [status, detail]: Reply): PageSyncError | undefined {
+  const where = `${NAME}: the state at ${JSON.stringify(key)}`;
+  switch (status) {
+    case 'corrupt':
+      return new PageSyncError(
+        'STATE_CORRUPT',
+        `${where} ${detail}. It was left untouched. Restore it from a backup, or delete that key to start again.`,
+      );
+    case 'newer':
+      return new PageSyncError(
+        'STATE_MISMATCH',
+        `${where} has format ${detail}, and this release reads up to format ${HASH_FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
+      );
+    case 'foreign':
+      return new PageSyncError(
+        'STATE_MISMATCH',
+        `${where} belongs to the stream ${show(detail)}. It was left untouched. Give this sink another name.`,
+      );
+    default:
+      return undefined;
+  }
+}
+
+/**
+ * A sink that appends to a Redis stream, exactly once: a page's records and its state are one Lua call. An entry has
+ * the fields `data`, the record's JSON, and `key`, which is the same each time that this version is delivered.
+ *
+ * It needs Redis 7 or later, or Valkey, and works on Cluster. It never closes the client.
+ */
+export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOptions): Sink<T> {
+  checkClient(NAME, redis);
+  checkOptions(NAME, options, ['stream', 'name']);
+  const stream = checkName(NAME, 'stream', options.stream);
+  const name = checkName(NAME, 'name', options.name ?? stream);
+  const key = stateKey(redis, stream, name);
+  const token = randomBytes(12).toString('base64url');
+  let epoch: string | undefined;
+  let fenced = false;
+
+  async function run(verb: string, script: Script, args: readonly string[]): Promise<Reply> {
+    const reply = await evaluate<Reply>(redis, script, [stream, key], args).catch((error: unknown) => {
+      throw redisError('SINK_FAILED', `${NAME}: could not ${verb} ${show(stream)}`, error);
+    });
+    const refused = refusal((redis.options.keyPrefix ?? '') + key, reply);
+    if (refused) throw refused;
+    return reply;
+  }
+
+  async function runAsOwner(verb: string, script: Script, args: readonly string[]): Promise<Reply> {
+    if (fenced) throw fencedError(name);
+    const reply = await run(verb, script, args);
+    fenced ||= reply[0] === 'fenced';
+    if (fenced) throw fencedError(name);
+    return reply;
+  }
+
+  async function open(): Promise<Checkpoint> {
+    // Nothing depends on the clock. It lets the newer runner win even where the stored epoch has been lost.
+    const args = epoch === undefined ? [String(Date.now()), token, 'take'] : [epoch, token];
+    const { epoch: taken, ...checkpoint } = toCheckpoint((await runAsOwner('open', OPEN, args))[1]);
+    epoch = taken;
+    return checkpoint;
+  }
+
+  return {
+    name,
+    open,
+    async read() {
+      const { head, state } = toCheckpoint((await run('read the state of', READ, []))[1]);
+      return { head, state };
+    },
+    async commit(commit) {
+      if (epoch === undefined) await open();
+      const [status] = await runAsOwner('commit to', COMMIT, commitArguments(epoch!, token, commit));
+      return status as 'committed' | 'conflict';
+    },
+    async remove() {
+      if (epoch === undefined) await open();
+      await runAsOwner('remove the state of', REMOVE, [epoch!, token]);
+    },
+  };
+}
