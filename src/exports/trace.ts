@@ -1,1 +1,2 @@
-export {};
+export { traceTap, type TraceOptions } from '../../operators/traceTap.js';
+export type { TraceLine } from '../trace/format.js';

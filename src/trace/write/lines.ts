@@ -1,0 +1,169 @@
+import { randomBytes } from 'node:crypto';
+import type { Attempt } from '../../core/attempt.js';
+import { PageSyncError } from '../../core/errors.js';
+import type { Untyped } from '../../core/field.js';
+import { digest, stringifyJson } from '../../core/json.js';
+import type { Page, PagerInfo } from '../../core/page.js';
+import { type Run, failureOf } from '../../core/run.js';
+import type { Session } from '../../core/session.js';
+import { headerOf } from '../../core/source.js';
+import { encodeState, readMeta } from '../../core/state.js';
+import type { Walk } from '../../core/walk.js';
+import { NOTES_FORMAT, type TraceLine, type TraceNotes, type TracePlace } from '../format.js';
+import { type BodyView, type Picker, picker, rebuiltBody, wholeBody } from './body.js';
+import { withoutSecrets } from './secrets.js';
+
+/** The address of a request that a source other than `httpSource` made. */
+const NO_URL = 'source:';
+
+/** Where a paginator stood when it made some attempts. */
+export interface Origin {
+  readonly run: Run;
+  readonly pager: PagerInfo;
+  readonly walk: Walk | undefined;
+}
+
+type Layout = Pick<TraceNotes, 'id' | 'time' | 'key' | 'order' | 'overlaps'>;
+
+const sessionIds = new WeakMap<Session, string>();
+
+function sessionId(session: Session): string {
+  if (!sessionIds.has(session)) sessionIds.set(session, randomBytes(9).toString('base64url'));
+  return sessionIds.get(session)!;
+}
+
+function shortDigest(value: unknown): string | undefined {
+  return value === undefined ? undefined : digest(encodeState(value)).slice(0, 12);
+}
+
+/** A function has no name that a reader of the trace could follow. */
+function paths(fields: readonly unknown[] | undefined): string[] | undefined {
+  return fields?.every((field) => typeof field === 'string' && field !== '(function)')
+    ? (fields as string[])
+    : undefined;
+}
+
+/** What the pipeline has said of itself. `dedupeByWatermark` does so when its first page reaches it. */
+function describe({ run, pager, walk }: Origin): { list: string; layout: Layout } {
+  const identity = readMeta(run.state)?.identity ?? run.identity();
+  const dedupe: Untyped = JSON.parse(identity.dedupeByWatermark ?? '{}');
+  const overlaps = pager.overlaps || identity.paginator?.includes('"inclusive":true') || undefined;
+  return {
+    list: shortDigest([identity.source, identity.paginator, walk?.until])!,
+    layout: {
+      id: paths(dedupe.id),
+      time: paths([dedupe.time])?.[0],
+      key: paths(pager.key),
+      order: pager.direction,
+      overlaps,
+    },
+  };
+}
+
+function placeOf({ run, pager }: Origin, list: string, at: Pick<TracePlace, 'walk' | 'pass' | 'depth'>): TracePlace {
+  const { walk, pass, depth } = at;
+  return { v: NOTES_FORMAT, session: sessionId(run.session), list, paginator: pager.name, walk, pass, depth };
+}
+
+function pageNotes({ walk, position, pager, last, belowFloor }: Page<unknown>): Partial<TraceNotes> {
+  const lastOf = belowFloor > 0 || walk.until ? 'range' : 'list';
+  return {
+    outcome: 'page',
+    from: shortDigest(position),
+    to: shortDigest(walk.position),
+    next: pager.name === 'cursorPaginate' ? walk.position : undefined,
+    end: walk.stage === 'capped' ? 'cap' : last ? lastOf : undefined,
+  };
+}
+
+/** Turns attempts into lines, each attempt once. */
+export class LineMaker {
+  readonly #fields: readonly string[] | undefined;
+  readonly #pick: Picker | undefined;
+  readonly #written = new WeakSet<Attempt>();
+
+  constructor(owner: string, fields: readonly string[] | undefined) {
+    this.#pick = fields === undefined ? undefined : picker(owner, fields);
+    this.#fields = fields && [...fields];
+  }
+
+  ofPage(page: Page<unknown>): string[] {
+    const own = page.attempts.findLast((attempt) => attempt.response === page.response);
+    return this.#lines(page, page.attempts, own, pageNotes(page));
+  }
+
+  ofError(error: unknown): string[] {
+    const failure = failureOf(error);
+    if (!failure) return [];
+    const stop = error instanceof PageSyncError ? error.code : undefined;
+    return this.#lines(failure, failure.attempts, failure.attempts.at(-1), { stop });
+  }
+
+  /** The attempts that a run had made since its last page when it was cut off. */
+  ofRest(origin: Origin): string[] {
+    return this.#lines(origin, origin.run.session.attempts, undefined, {});
+  }
+
+  /** Says that a later operator ended the walk. PageTrace readers skip an `OPTIONS` request. */
+  ofEnd(page: Page<unknown>): string {
+    const { id, pass, depth } = page.walk;
+    const pagesync = { ...placeOf(page, describe(page).list, { walk: id, pass, depth }), outcome: 'end' } as const;
+    const line: TraceLine = { v: 1, pagesync, request: { method: 'OPTIONS', url: NO_URL }, response: { status: 204 } };
+    return JSON.stringify(line);
+  }
+
+  #lines(origin: Origin, all: readonly Attempt[], last: Attempt | undefined, ofLast: Partial<TraceNotes>): string[] {
+    const attempts = all.filter((attempt) => !this.#written.has(attempt));
+    if (attempts.length === 0) return [];
+    const { list, layout } = describe(origin);
+    return attempts.map((attempt) => {
+      this.#written.add(attempt);
+      const { outcome, startedAt, durationMs, waitedMs, error } = attempt;
+      return this.#line(attempt, {
+        ...placeOf(origin, list, attempt),
+        outcome: outcome === 'ok' ? 'dropped' : outcome,
+        startedAt,
+        durationMs: Math.round(durationMs * 10) / 10,
+        waitedMs: waitedMs || undefined,
+        // A message can quote the body.
+        error: this.#pick && !/^[A-Za-z_]+$/.test(error ?? '') ? undefined : error,
+        ...(attempt === last && ofLast),
+        ...(outcome === 'ok' && { ...layout, fields: this.#fields }),
+      });
+    });
+  }
+
+  #line(attempt: Attempt, notes: TraceNotes): string {
+    if (this.#pick) return this.#text(attempt, notes, rebuiltBody(attempt, notes.next, this.#pick));
+    // An SDK's objects need not have a JSON form. The line then does without the body, or without the records too.
+    for (const view of [wholeBody, rebuiltBody]) {
+      try {
+        return this.#text(attempt, notes, view(attempt, notes.next, undefined));
+      } catch {
+        continue;
+      }
+    }
+    return this.#text(attempt, notes, {});
+  }
+
+  #text(attempt: Attempt, notes: TraceNotes, { body, items, records }: BodyView): string {
+    const { http, response, outcome } = attempt;
+    const { signal: _, ...position } = attempt.request;
+    const headers = http?.headers ?? response?.headers;
+    const link = headerOf(headers, 'link');
+    const retryAfter = response ? undefined : headerOf(headers, 'retry-after');
+    const line: TraceLine = {
+      v: 1,
+      pagesync: { ...notes, position, items, records },
+      request: http
+        ? { method: http.method, url: http.url, body: this.#pick ? undefined : http.requestBody }
+        : { method: 'GET', url: position.url ?? NO_URL, query: position.url ? undefined : position },
+      response: {
+        status: http ? (http.status ?? 0) : outcome === 'ok' ? 200 : outcome === 'expired' ? 410 : 0,
+        headers: (link ?? retryAfter) === undefined ? undefined : { link, 'retry-after': retryAfter },
+        body,
+      },
+    };
+    return withoutSecrets(stringifyJson(line), attempt.redact);
+  }
+}
