@@ -27,7 +27,8 @@ const DECIMAL = /^([+-]?)(\d{1,100})(?:\.(\d*))?(?:e([+-]?\d{1,2}))?$/i;
 const ISO =
   /^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:(Z|UTC|GMT)|([+-])(\d\d)(?::?(\d\d))?)?$/i;
 /** Mail and HTTP dates, and `Date#toString`: a month's name, a year, a clock time and a zone. */
-const SPELLED_OUT = /^(?=.*[a-z]{3})(?=.*\b\d{4}\b)(?=.*\d:\d\d).*(?:\b(?:GMT|UTC?|Z)\b|\s[+-]\d{4}\b)/i;
+const SPELLED_OUT =
+  /^(?=.*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b\d{4}\b)(?=.*\d:\d\d).*(?:\b(?:GMT|UTC?|Z)\b|\s[+-]\d{4}\b)/i;
 
 export function fromMilliseconds(ms: number): bigint {
   return BigInt(Math.floor(ms)) * MILLISECOND;

@@ -1,0 +1,56 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { formatPoint, parseInstant, parsePoint } from '../../src/core/time.js';
+
+const dates = fc.date({ min: new Date('0001-01-02'), max: new Date('9999-12-30'), noInvalidDate: true });
+
+test('agrees with Date on any time, at any offset', () => {
+  fc.assert(
+    fc.property(dates, fc.integer({ min: -14 * 60, max: 14 * 60 }), (date, offset) => {
+      const zone = `${offset < 0 ? '-' : '+'}${new Date(Math.abs(offset) * 60_000).toISOString().slice(11, 16)}`;
+      const local = new Date(date.getTime() + offset * 60_000).toISOString().replace('Z', zone);
+      const ticks = BigInt(date.getTime()) * 1_000_000n;
+      expect([parseInstant(date.toISOString()), parseInstant(local)]).toEqual([ticks, ticks]);
+    }),
+    { seed: 1, numRuns: 2000 },
+  );
+});
+
+test('a point survives being written and read, to the nanosecond', () => {
+  fc.assert(
+    fc.property(fc.constantFrom('time', 'sequence'), fc.bigInt(-(10n ** 19n), 10n ** 20n), (scale, ticks) => {
+      expect(parsePoint(formatPoint({ scale, ticks }), {})).toEqual({ scale, ticks });
+    }),
+    { seed: 1, numRuns: 2000 },
+  );
+});
+
+test.each([
+  '2030-01-01T00:00:00.000+0000',
+  ' 2030-01-01t00:00:00z ',
+  '2030-01-01 00:00:00 UTC',
+  '2030/01/01 01:00:00 +0100',
+  '2030-01-01T00:00Z',
+  '2029-12-31T24:00:00Z',
+  'Tue, 1 Jan 2030 01:00:00 +0100',
+  'Tue Jan 01 00:00:00 +0000 2030',
+  'Tue Jan 01 2030 05:30:00 GMT+0530 (India Standard Time)',
+])('reads %j', (text) => {
+  expect(parseInstant(text)).toBe(1893456000n * 10n ** 9n);
+});
+
+test.each([
+  '2030-13-01T00:00:00Z',
+  '2030-02-29T00:00:00Z',
+  '2030-01-00T00:00:00Z',
+  '2030-01-01T25:00:00Z',
+  '2030-01-01T00:61:00Z',
+  '2030-01-01T00:00:00+25:00',
+  '2030-01-01T00:00:00.Z',
+  '2030-01-01T00:00:0xZ',
+  'Jan 1 2030 00:00',
+  '01/02/2030 00:00 GMT',
+  'now',
+])('gives a reason for %j', (text) => {
+  expect(parseInstant(text)).toBeTypeOf('string');
+});

@@ -1,0 +1,67 @@
+import { map, pipe } from 'rxjs';
+import { PageSyncError, cursorPaginate, dedupeByWatermark, filterRecords, mapRecords, memorySink } from 'rx-pagesync';
+import { describe, expect, test } from 'vitest';
+import { ids, ms, pagesApi, row, run } from '../support/lists.js';
+import { operatorLaws } from '../support/operator-laws.js';
+
+const source = () =>
+  cursorPaginate<any>(pagesApi([[row('a', 1), row('b', 2)], [row('c', 3)]]).source, { next: 'next' });
+
+describe('mapRecords', () => operatorLaws(() => mapRecords((record) => record)));
+describe('filterRecords', () => operatorLaws(() => filterRecords(() => true)));
+
+describe.each([
+  ['sync', (call) => call],
+  ['async', (call) => async (record) => call(record)],
+  ['mixed', (call) => (record) => (record.id === 'b' ? Promise.resolve(record).then(call) : call(record))],
+])('with a %s function', (_name, as) => {
+  test('records are mapped in order', async () => {
+    const sink = memorySink();
+    await run(pipe(source(), mapRecords(as(({ id }) => id.toUpperCase()))), sink);
+    expect(sink.records).toEqual(['A', 'B', 'C']);
+  });
+
+  test('a page that is filtered empty is still committed', async () => {
+    const sink = memorySink();
+    const { report } = await run(pipe(source(), filterRecords(as(({ id }) => id === 'a'))), sink);
+    expect([ids(sink.records), report.pages, report.done]).toEqual([['a'], 2, true]);
+  });
+
+  test.each([mapRecords, filterRecords])(
+    'an error leaves its page uncommitted, and is no dead letter',
+    async (operator: any) => {
+      const sink = memorySink();
+      const call = as((record) => (record.id === 'c' ? JSON.parse('{') : record));
+      const { error } = await run(pipe(source(), operator(call)), sink, { deadLetters: true });
+      expect([error.name, ids(sink.records)]).toEqual(['SyntaxError', ['a', 'b']]);
+    },
+  );
+
+  test('BAD_RECORD sets that record aside', async () => {
+    const sink = memorySink();
+    const check = (record) => {
+      if (record.id === 'b') throw new PageSyncError('BAD_RECORD', 'no fare');
+      return record;
+    };
+    const { report } = await run(pipe(source(), mapRecords(as(check))), sink, { deadLetters: true });
+    expect([ids(sink.records), report.deadLettered]).toEqual([['a', 'c'], 1]);
+  });
+});
+
+test("a record keeps its id, time and key through mapRecords and a user's own sorting", async () => {
+  const [inner, entries] = [memorySink(), [] as any[]];
+  const sink = { ...inner, commit: (commit) => (entries.push(...commit.entries), inner.commit(commit)) };
+  const reverse = map((page: any) => ({ ...page, records: page.records.toReversed() }));
+  await run(
+    pipe(
+      source(),
+      dedupeByWatermark({ time: 'ts', id: 'id' }),
+      mapRecords(({ id }) => ({ name: id })),
+      reverse,
+    ),
+    sink,
+  );
+  const time = BigInt(ms(2)) * 1_000_000n;
+  const { id, key, json } = entries[0];
+  expect({ id, key, json, time: entries[0].time }).toEqual({ id: 'b', key: `b@${time}`, json: '{"name":"b"}', time });
+});
