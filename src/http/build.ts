@@ -1,0 +1,161 @@
+import { unescape } from 'node:querystring';
+import { PageSyncError } from '../core/errors.js';
+import { ExactNumber, parseJson, stringifyJson } from '../core/json.js';
+import { show } from '../core/show.js';
+import type { PageRequest } from '../core/source.js';
+import type { AttemptContext, HttpSourceOptions, Parameters, PerAttempt } from './options.js';
+import { Credentials, isSecretHeader, isSecretName, placeholder } from './secrets.js';
+import { NAME, badSecretOption, toUrl } from './settings.js';
+import type { Outgoing } from './transport.js';
+
+/** A request to the source's own address, with the secrets that it carries. */
+export interface Built extends Outgoing {
+  readonly credentials: Credentials;
+  /** The body, with a placeholder for each field that has a secret's name. */
+  readonly shownBody: unknown;
+}
+
+const DEFAULT_HEADERS = {
+  accept: 'application/json',
+  'accept-encoding': 'gzip, deflate, br',
+  'user-agent': 'rx-pagesync',
+};
+
+export function evaluate<V>(option: PerAttempt<V>, request: PageRequest, context: AttemptContext): V | PromiseLike<V> {
+  return typeof option === 'function' ? (option as (...args: unknown[]) => V)(request, context) : option;
+}
+
+function toText(option: string, name: string, value: unknown): string {
+  if (typeof value === 'string') return value;
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
+  if (Number.isFinite(value) || ['bigint', 'boolean'].includes(typeof value) || value instanceof ExactNumber)
+    return String(value);
+  const found = typeof value === 'number' || value instanceof Date ? show(value) : `of type ${typeof value}`;
+  throw badSecretOption(NAME, `${show(name)} in ${option}`, `text, a number, a boolean or a Date, but is ${found}`);
+}
+
+function toPairs(option: string, parameters: Parameters | undefined): [string, string][] {
+  if (parameters === undefined || parameters === null) return [];
+  if (typeof parameters !== 'object') throw badSecretOption(NAME, option, 'an object of names and values');
+  const entries =
+    Symbol.iterator in parameters ? [...(parameters as Iterable<[string, unknown]>)] : Object.entries(parameters);
+  return entries.flatMap(([name, values]) =>
+    [values]
+      .flat()
+      .filter((value) => value !== undefined && value !== null)
+      .map((value): [string, string] => [name, toText(option, name, value)]),
+  );
+}
+
+/** A name in `query` replaces the same name in `address`, whose other parameters keep their spelling. */
+export function withQuery(address: string | URL, query: Parameters | undefined): URL {
+  const url = toUrl(NAME, 'url', address);
+  const pairs = toPairs('query', query);
+  if (pairs.length === 0) return url;
+  const names = new Set(pairs.map(([name]) => name));
+  const kept = url.search.slice(1).split('&');
+  url.search = [
+    ...kept.filter((pair) => pair !== '' && !names.has(unescape(pair.split('=')[0]!))),
+    ...pairs.map((pair) => pair.map(encodeURIComponent).join('=').replaceAll('%24', '$')),
+  ].join('&');
+  return url;
+}
+
+/** The body as it is sent, and as plain data. */
+export function encodeBody(body: unknown): { text: string; type: string; data: unknown } | undefined {
+  if (body === undefined || body === null) return undefined;
+  if (body instanceof URLSearchParams)
+    return { text: body.toString(), type: 'application/x-www-form-urlencoded', data: Object.fromEntries(body) };
+  const text = typeof body === 'string' ? body : stringifyJson(body);
+  try {
+    return { text, type: 'application/json', data: parseJson(text) };
+  } catch {
+    const data = /^[\w.%-]+=\S*$/.test(text) ? Object.fromEntries(new URLSearchParams(text)) : text;
+    return { text, type: data === text ? 'text/plain; charset=utf-8' : 'application/x-www-form-urlencoded', data };
+  }
+}
+
+/** Copies plain data, passing each scalar through `change` with the name of the field that holds it. */
+export function mapScalars(data: unknown, change: (name: string, value: unknown) => unknown, name = ''): unknown {
+  if (Array.isArray(data)) return data.map((item) => mapScalars(item, change, name));
+  if (typeof data !== 'object' || data === null || data instanceof ExactNumber) return change(name, data);
+  return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, mapScalars(value, change, key)]));
+}
+
+function addHeaderSecrets(credentials: Credentials, name: string, value: string): void {
+  if (name === 'cookie') {
+    for (const [, cookie, text] of value.matchAll(/([^=;\s]+)=([^;]+)/g)) credentials.add(`cookie-${cookie}`, text!);
+    return;
+  }
+  const [, scheme, token = value] = /^([a-z-]+) +(\S+)$/i.exec(value) ?? [];
+  credentials.add(name, token);
+  if (scheme?.toLowerCase() !== 'basic') return;
+  // With no password, the user name is the key.
+  const [, user = '', password] = /^([^:]*):(.*)$/.exec(Buffer.from(token, 'base64').toString()) ?? [];
+  credentials.add('password', password || user);
+  if (password && /^[\w-]{16,}$/.test(user)) credentials.add('user', user);
+}
+
+export function basicAuthorization(user: string, password: string): string {
+  return `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}`;
+}
+
+/** Evaluates the options for one try. `token` is what `auth` gave. */
+export async function build(
+  options: HttpSourceOptions,
+  request: PageRequest,
+  context: AttemptContext,
+  token: string | undefined,
+): Promise<Built> {
+  // A link takes the place of these two, but they still say which origin is trusted and which values are secret.
+  const { url: link, ...unlinked } = request;
+  const own = link === undefined ? request : unlinked;
+  const url = withQuery(await evaluate(options.url, own, context), await evaluate(options.query, own, context));
+  const body = encodeBody(await evaluate(options.body, request, context));
+
+  const given = new Map<string, string>();
+  if (url.username || url.password)
+    given.set('authorization', basicAuthorization(unescape(url.username), unescape(url.password)));
+  url.username = url.password = url.hash = '';
+  const pairs = toPairs('headers', await evaluate(options.headers, request, context));
+  for (const [name] of pairs) given.delete(name.toLowerCase());
+  for (const [name, value] of pairs) {
+    const before = given.get(name.toLowerCase());
+    given.set(name.toLowerCase(), before === undefined ? value.trim() : `${before}, ${value.trim()}`);
+  }
+  if (token !== undefined) given.set('authorization', `Bearer ${token.trim()}`);
+
+  const credentials = new Credentials();
+  const positions = new Set([request.cursor, request.syncToken, ...(request.after ?? [])].map(toPositionText));
+  const hide = (name: string, value: unknown): unknown => {
+    if (typeof value !== 'string' || !isSecretName(name) || positions.has(value)) return value;
+    credentials.add(name, value);
+    return placeholder(name);
+  };
+  for (const [name, value] of url.searchParams) hide(name, value);
+  const shownBody = mapScalars(body?.data, hide);
+  for (const [name, value] of given) {
+    if (!isSecretHeader(name) || positions.has(value)) continue;
+    if (/[^\t\x20-\x7e\x80-\xff]/.test(value)) {
+      throw new PageSyncError(
+        'BAD_OPTIONS',
+        `${NAME}: the header ${show(name)} holds a line break or another character that HTTP does not allow.`,
+      );
+    }
+    addHeaderSecrets(credentials, name, value);
+  }
+  options.secrets?.forEach((secret, index) => credentials.add(`secret-${index}`, secret));
+
+  return {
+    method: options.method ?? (body ? 'POST' : 'GET'),
+    url,
+    headers: { ...DEFAULT_HEADERS, ...(body && { 'content-type': body.type }), ...Object.fromEntries(given) },
+    body: body?.text,
+    credentials,
+    shownBody,
+  };
+}
+
+function toPositionText(position: unknown): unknown {
+  return typeof position === 'number' || typeof position === 'bigint' ? String(position) : position;
+}

@@ -1,0 +1,166 @@
+import { type AttemptReport, reporterOf } from '../core/attempt.js';
+import type { PageRequest, SourceResponse } from '../core/source.js';
+import { abortedError, orAbort, sleep } from './abort.js';
+import { type Built, build } from './build.js';
+import { HttpError } from './errors.js';
+import { type Accepted, type Fault, judge } from './judge.js';
+import { type Pointer, trustedTarget } from './origin.js';
+import { type Exchange, describeExchange, toError } from './report.js';
+import type { Redactor } from './secrets.js';
+import { NAME, type Settings, badSecretOption } from './settings.js';
+import { type Breakdown, type Outgoing, exchange } from './transport.js';
+import { backoffOf } from './waits.js';
+
+const MAX_REDIRECTS = 5;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
+
+interface Try extends Exchange {
+  readonly result: Accepted | Fault;
+}
+
+/** All the tries at one page. */
+export class Call {
+  readonly #settings: Settings;
+  readonly #redactor: Redactor;
+  readonly #request: PageRequest;
+  #attempt: number = 0;
+  #retries: number = 0;
+  /** The try that a 401 has made a refresh. There is one at most. */
+  #refreshAt: number | undefined;
+  #token: string | undefined;
+  #waitingSince: number = Date.now();
+  #startedAt: number = 0;
+
+  constructor(settings: Settings, redactor: Redactor, request: PageRequest) {
+    this.#settings = settings;
+    this.#redactor = redactor;
+    this.#request = request;
+  }
+
+  async run(): Promise<SourceResponse<unknown>> {
+    const { signal } = this.#request;
+    for (;;) {
+      if (signal.aborted) throw abortedError();
+      await this.#settings.options.limiter?.acquire(signal);
+      this.#attempt++;
+      this.#startedAt = Date.now();
+      const built = await this.#build();
+      const tried = built && (await this.#send(built));
+      if (!tried) {
+        await sleep(backoffOf(this.#settings.backoff, this.#retries), signal);
+      } else if ('records' in tried.result) {
+        this.#report('ok', tried);
+        return { ...tried.result, headers: tried.response!.headers };
+      } else {
+        await sleep(this.#waitAfter(tried, tried.result), signal);
+      }
+    }
+  }
+
+  /** `undefined` if the token endpoint failed in a way that is worth another try. */
+  async #build(): Promise<Built | undefined> {
+    const { options, retries } = this.#settings;
+    const { signal } = this.#request;
+    const refresh = this.#refreshAt === this.#attempt;
+    try {
+      if (options.auth) {
+        const token = await orAbort(
+          Promise.resolve(options.auth({ rejected: refresh ? this.#token : undefined })),
+          signal,
+        );
+        if (typeof token !== 'string' || token === '') throw badSecretOption(NAME, 'the result of auth', 'a token');
+        this.#token = token;
+      }
+    } catch (error) {
+      if (!(error instanceof HttpError && error.retryable) || this.#retries++ >= retries) throw error;
+      if (refresh) this.#refreshAt!++;
+      this.#report('retry', undefined, error.message);
+      return undefined;
+    }
+    return orAbort(build(options, this.#request, { attempt: this.#attempt, refresh }, this.#token), signal);
+  }
+
+  async #send(built: Built): Promise<Try> {
+    const settings = this.#settings;
+    const { url: link, signal } = this.#request;
+    const { method, headers, body, shownBody } = built;
+    this.#redactor.learn(built.credentials);
+    const follow = (pointer: Pointer): URL => trustedTarget(settings, built, this.#redactor, pointer);
+    const url = link === undefined ? built.url : follow({ kind: 'link', address: link, base: built.url });
+    let outgoing: Outgoing = { method, url, headers, body };
+    const sentAt = Date.now();
+
+    for (let redirects = 0; ; redirects++) {
+      const timeout = Math.max(1, settings.timeout - (redirects && Date.now() - sentAt));
+      const response = await exchange(outgoing, { ...settings, timeout }, signal);
+      const sent = { method: outgoing.method, url: outgoing.url, shownBody };
+      if ('reason' in response) return { ...sent, response: undefined, result: this.#breakdown(response) };
+      const { location } = response.headers;
+      if (!REDIRECTS.has(response.status) || location === undefined)
+        return { ...sent, response, result: judge(settings, response, this.#request) };
+      if (redirects === MAX_REDIRECTS) {
+        const what = `was redirected more than ${MAX_REDIRECTS} times`;
+        return { ...sent, response, result: { code: 'REQUEST_FAILED', what, remedy: 'Check the url.' } };
+      }
+      // Only 303 drops the body. It may hold the position, without which the API would answer with its first page.
+      outgoing = {
+        ...outgoing,
+        ...(response.status === 303 && { method: 'GET', body: undefined }),
+        url: follow({ kind: 'redirect', address: location, base: outgoing.url }),
+      };
+    }
+  }
+
+  #breakdown({ reason, code, transient }: Breakdown): Fault {
+    // undici's own error can hold the bytes that were sent or received.
+    const cause = Object.assign(new Error(this.#redactor.redact(reason)), { code });
+    const remedy = /CERT|^UNABLE_TO_/.test(code ?? '')
+      ? 'To trust a private CA, pass a dispatcher that knows it.'
+      : undefined;
+    return { code: 'REQUEST_FAILED', what: `failed: ${reason}`, remedy, retry: transient, cause };
+  }
+
+  /** Reports a fault, and gives the wait before the next try. Throws if there is to be none. */
+  #waitAfter(tried: Try, fault: Fault): number {
+    const { options, retries, backoff, maxWait } = this.#settings;
+    const giveUp = (ending?: string): never => {
+      this.#report(fault.code === 'CURSOR_EXPIRED' ? 'expired' : 'failed', tried, fault.what);
+      throw toError(fault, tried, this.#redactor.redact, ending);
+    };
+    let wait = 0;
+    if (tried.response?.status === 401 && fault.code === 'REQUEST_FAILED' && !fault.retry) {
+      const { auth, url, headers, query, body } = options;
+      if (![auth, url, headers, query, body].some((option) => typeof option === 'function')) giveUp();
+      if (this.#refreshAt !== undefined) giveUp('The credentials were fetched anew and refused again.');
+      this.#refreshAt = this.#attempt + 1;
+    } else {
+      if (!fault.retry) giveUp();
+      if (fault.wait !== undefined && fault.wait > maxWait) {
+        giveUp(
+          `The API asks for a wait of ${fault.wait / 1000} s, and maxWait is ${maxWait / 1000} s. Run again later, or raise maxWait.`,
+        );
+      }
+      // The backoff also applies to a wait of 0, and to a reset time that has just passed.
+      wait = Math.max(fault.wait ?? 0, backoffOf(backoff, this.#retries + 1));
+      if (fault.throttled || fault.wait !== undefined) options.limiter?.pause(wait);
+      if (this.#retries++ >= retries) giveUp(this.#attempt > 1 ? `It was tried ${this.#attempt} times.` : '');
+    }
+    this.#report('retry', tried, fault.what);
+    return wait;
+  }
+
+  #report(outcome: AttemptReport['outcome'], tried: Try | undefined, error?: string): void {
+    const { redact } = this.#redactor;
+    const now = Date.now();
+    reporterOf(this.#request)?.attempt({
+      outcome,
+      startedAt: this.#startedAt,
+      durationMs: Math.max(0, now - this.#startedAt),
+      waitedMs: Math.max(0, this.#startedAt - this.#waitingSince),
+      ...(error !== undefined && { error: redact(error) }),
+      ...(tried && { http: describeExchange(tried, redact) }),
+      redact,
+    });
+    this.#waitingSince = now;
+  }
+}

@@ -1,0 +1,80 @@
+import type { Dispatcher } from 'undici';
+import type { Field, Untyped } from '../core/field.js';
+import type { Duration } from '../core/options.js';
+import type { PageRequest } from '../core/source.js';
+import type { RateLimiter } from './limiter.js';
+
+/** Which try at a page this is. */
+export interface AttemptContext {
+  /** Counts from 1. */
+  readonly attempt: number;
+  /** Whether the try before was answered with 401, so that cached credentials should be renewed. */
+  readonly refresh: boolean;
+}
+
+/** A value, or a function that is called for every try. */
+export type PerAttempt<V> = V | ((request: PageRequest, context: AttemptContext) => V | PromiseLike<V>);
+
+/** `undefined` and `null` are left out, a `Date` is sent as ISO UTC, and an array repeats the name. */
+export type Parameters = Readonly<Record<string, Untyped>> | Iterable<readonly [string, unknown]>;
+
+/** Gives a bearer token. `rejected` is the token that the API has just refused with 401. */
+export type TokenProvider = (context: { readonly rejected?: string | undefined }) => string | PromiseLike<string>;
+
+export interface HttpResponse {
+  readonly status: number;
+  /** Names are in lower case. Repeated headers are joined with commas. */
+  readonly headers: Readonly<Record<string, string | undefined>>;
+  /** The parsed JSON, or else the text, which is `''` if there is none. */
+  readonly body: Untyped;
+}
+
+/**
+ * - `'ok'`: read it as a page. It must still hold the records.
+ * - `'end'`: read it as a page with no records, for an API that answers past the end with an error.
+ * - `'retry'`, `{ retryAfter }`: try again, after the wait that the response names or after this duration.
+ * - `'expired'`: the position is dead (`CURSOR_EXPIRED`).
+ * - `'too-old'`: the API no longer keeps records as old as `since` (`SOURCE_TRIMMED`).
+ * - `'fail'`: give up (`REQUEST_FAILED`).
+ */
+export type Verdict = 'ok' | 'end' | 'retry' | { readonly retryAfter: Duration } | 'expired' | 'too-old' | 'fail';
+
+export interface HttpSourceOptions<Body = Untyped> {
+  /** The address of the list, `http:` or `https:`. A user and password in it are sent as Basic authentication. */
+  readonly url: PerAttempt<string | URL>;
+  /** Default: `'POST'` if there is a body, else `'GET'`. */
+  readonly method?: 'GET' | 'POST' | undefined;
+  readonly headers?: PerAttempt<Parameters | undefined>;
+  /** Added to the query of `url`. It is not added to a link. */
+  readonly query?: PerAttempt<Parameters | undefined>;
+  /** Sent as JSON. A string is sent as it is, and `URLSearchParams` as a form. */
+  readonly body?: PerAttempt<Readonly<Record<string, Untyped>> | string | undefined>;
+  /** Where the body holds the array of records. Default: the body itself. */
+  readonly records?: Field<Body> | undefined;
+  /** Judges each response. `undefined` leaves it to the defaults. */
+  readonly classify?: ((response: HttpResponse) => Verdict | undefined | void) | undefined;
+  /** Asked for a bearer token before every try, such as `oauth2(...)`. Default: none. */
+  readonly auth?: TokenProvider | undefined;
+  /** Paces the tries. Several sources can share one `rateLimiter(...)`. Default: none. */
+  readonly limiter?: RateLimiter | undefined;
+  /** The deadline of one try, from connecting to the body's last byte, above 0. Default: `'60s'`. */
+  readonly timeout?: Duration | undefined;
+  /** How often a page is tried again, 0 or more. Default: 4. */
+  readonly retries?: number | undefined;
+  /** The first wait between tries. It doubles each time, up to 30 s, less a random part of up to half. Default: `'250ms'`. */
+  readonly backoff?: Duration | undefined;
+  /** The longest wait that the API may ask for. A longer one fails at once, as retryable. Default: `'5m'`. */
+  readonly maxWait?: Duration | undefined;
+  /** The largest body in bytes, both as sent and after inflation, up to 500 MiB. Default: 64 MiB. */
+  readonly maxBodyBytes?: number | undefined;
+  /** Origins besides that of `url` which links and redirects may lead to. They get the credentials. Default: none. */
+  readonly allowOrigins?: readonly string[] | undefined;
+  /** Changes a link or a redirect's target before its origin is checked. It may return a new one. Default: none. */
+  readonly rewriteUrl?: ((url: URL) => URL | string | undefined | void) | undefined;
+  /** Values to keep secret that no name gives away, such as a token in the path. Default: none. */
+  readonly secrets?: readonly string[] | undefined;
+  /** Stands for the address and filters in stored state. Default: made from `url`, `query` and `body`. */
+  readonly identity?: string | undefined;
+  /** An undici dispatcher, for proxies, private CAs and client certificates. Default: undici's global one. */
+  readonly dispatcher?: Pick<Dispatcher, 'dispatch'> | undefined;
+}

@@ -1,0 +1,104 @@
+import { PageSyncError } from '../core/errors.js';
+import { type Getter, fieldName, getter } from '../core/field.js';
+import {
+  type Duration,
+  MAX_TIMER_MS,
+  badOption,
+  checkFunction,
+  checkOptions,
+  toChoice,
+  toCount,
+  toMilliseconds,
+} from '../core/options.js';
+import type { HttpSourceOptions } from './options.js';
+import type { Limits } from './transport.js';
+
+export const NAME = 'httpSource';
+
+const MIB = 2 ** 20;
+
+/** The options of `httpSource`, checked and with their defaults. */
+export interface Settings extends Limits {
+  readonly options: HttpSourceOptions;
+  readonly readRecords: Getter;
+  /** Where the records are, for messages. */
+  readonly recordsName: string;
+  readonly retries: number;
+  readonly backoff: number;
+  readonly maxWait: number;
+  readonly allowOrigins: ReadonlySet<string>;
+}
+
+/** Like `badOption`, for a value that may hold credentials and so is not shown. */
+export function badSecretOption(owner: string, option: string, expected: string): PageSyncError {
+  return new PageSyncError('BAD_OPTIONS', `${owner}: ${option} must be ${expected}.`);
+}
+
+export function toUrl(owner: string, option: string, value: string | URL): URL {
+  const url = URL.canParse(String(value)) ? new URL(value) : undefined;
+  if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
+  throw badSecretOption(owner, option, 'an absolute address that starts with http:// or https://');
+}
+
+export function toTimeout(owner: string, timeout: Duration): number {
+  const ms = toMilliseconds(owner, 'timeout', timeout);
+  if (ms === 0) throw badOption(owner, 'timeout', 'above 0', timeout);
+  return Math.min(ms, MAX_TIMER_MS);
+}
+
+export function toSettings(options: HttpSourceOptions): Settings {
+  if (typeof options === 'string') throw badSecretOption(NAME, 'options', 'an object such as { url }');
+  checkOptions(NAME, options, [
+    'url',
+    'method',
+    'headers',
+    'query',
+    'body',
+    'records',
+    'classify',
+    'auth',
+    'limiter',
+    'timeout',
+    'retries',
+    'backoff',
+    'maxWait',
+    'maxBodyBytes',
+    'allowOrigins',
+    'rewriteUrl',
+    'secrets',
+    'identity',
+    'dispatcher',
+  ]);
+  const { url, method, records, limiter, dispatcher, identity } = options;
+  const { maxBodyBytes = 64 * MIB, allowOrigins = [], secrets = [] } = options;
+  if (typeof url !== 'function') toUrl(NAME, 'url', url);
+  if (method !== undefined) toChoice(NAME, 'method', method, ['GET', 'POST']);
+  for (const name of ['classify', 'auth', 'rewriteUrl'] as const) {
+    if (options[name] !== undefined) checkFunction(NAME, name, options[name]);
+  }
+  for (const name of ['headers', 'query'] as const) {
+    if (!['undefined', 'object', 'function'].includes(typeof options[name]))
+      throw badSecretOption(NAME, name, 'an object or a function');
+  }
+  if (limiter !== undefined) checkFunction(NAME, 'limiter.acquire', limiter?.acquire);
+  if (dispatcher !== undefined) checkFunction(NAME, 'dispatcher.dispatch', dispatcher?.dispatch);
+  if (identity !== undefined && typeof identity !== 'string') throw badOption(NAME, 'identity', 'a string', identity);
+  if (!Array.isArray(allowOrigins)) throw badOption(NAME, 'allowOrigins', 'an array of origins', allowOrigins);
+  if (!Array.isArray(secrets) || secrets.some((secret) => typeof secret !== 'string'))
+    throw badSecretOption(NAME, 'secrets', 'an array of strings');
+  if (toCount(NAME, 'maxBodyBytes', maxBodyBytes, 1) > 500 * MIB)
+    throw badOption(NAME, 'maxBodyBytes', 'at most 500 MiB, near the longest string of Node.js', maxBodyBytes);
+
+  return {
+    options,
+    readRecords: records === undefined ? (body) => body : getter(NAME, 'records', records),
+    recordsName: records === undefined ? 'the body' : fieldName(records),
+    timeout: toTimeout(NAME, options.timeout ?? '60s'),
+    retries: toCount(NAME, 'retries', options.retries ?? 4, 0),
+    backoff: toMilliseconds(NAME, 'backoff', options.backoff ?? 250),
+    maxWait: Math.min(toMilliseconds(NAME, 'maxWait', options.maxWait ?? '5m'), MAX_TIMER_MS),
+    maxBodyBytes,
+    dispatcher,
+    allowOrigins: new Set(allowOrigins.map((origin) => toUrl(NAME, 'each of allowOrigins', origin).origin)),
+  };
+}
