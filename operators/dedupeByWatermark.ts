@@ -4,7 +4,7 @@ import { type AnyField, type Field, type Fields, fieldList, fieldName } from '..
 import type { Order } from '../src/core/mark.js';
 import { type Duration, badOption, checkOptions, toChoice, toCount, toMilliseconds } from '../src/core/options.js';
 import type { Page } from '../src/core/page.js';
-import type { Run } from '../src/core/run.js';
+import { type Run, failOnPage } from '../src/core/run.js';
 import { type Scale, checkZone, scaleDecimal } from '../src/core/time.js';
 import { versionReader } from '../src/core/version.js';
 
@@ -92,6 +92,12 @@ export function dedupeByWatermark<T>(options: DedupeOptions<NoInfer<T>>): MonoTy
   };
   return pipe(
     filter((page) => page.run.wants(page.index)),
-    map((page) => (byRun.get(page.run) ?? start(page)).apply(page)),
+    map((page) => {
+      try {
+        return (byRun.get(page.run) ?? start(page)).apply(page);
+      } catch (error) {
+        return failOnPage(page, error);
+      }
+    }),
   );
 }

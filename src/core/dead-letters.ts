@@ -3,6 +3,7 @@ import { PageSyncError } from './errors.js';
 import { digest } from './json.js';
 import { badOption, checkOptions, toCount } from './options.js';
 import type { Page, Rejection } from './page.js';
+import type { Entry } from './sink.js';
 import { type State, decodeState, encodeState } from './state.js';
 
 export interface DeadLetterOptions {
@@ -33,6 +34,8 @@ export interface StoredDeadLetter {
   readonly position?: unknown;
   /** Epoch milliseconds. */
   readonly at: number;
+  /** Epoch milliseconds when this version, or a later one of its id, was delivered after all. */
+  readonly supersededAt?: number | undefined;
 }
 
 export function toDeadLetterLimits(
@@ -118,4 +121,31 @@ export function checkDeadLetterLimits(
   }
   if (held > limits.maxHeld)
     stop(`${held} dead letters would be held, which is more than deadLetters.maxHeld. Replay some, or raise it.`);
+}
+
+/** The held letters by record id, so that a commit finds those that it makes obsolete at the cost of its page. */
+export class LetterIndex {
+  readonly #byId = new Map<string, Set<string>>();
+
+  add(letters: State): void {
+    for (const key of deadLetterKeys(letters)) {
+      const { id } = readDeadLetter(letters, key)!;
+      if (id !== undefined) this.#byId.set(id, (this.#byId.get(id) ?? new Set<string>()).add(key));
+    }
+  }
+
+  /** The changes that mark the letters which these entries supersede. `fresh` holds the letters of the same commit. */
+  supersededBy(entries: readonly Entry[], state: State, fresh: State, now: number): Map<string, string> {
+    const changes = new Map<string, string>();
+    if (this.#byId.size === 0) return changes;
+    for (const { id, time } of entries) {
+      for (const key of (id !== undefined && this.#byId.get(id)) || []) {
+        const letter = readDeadLetter(fresh.has(key) ? fresh : state, key);
+        // Where either has no time, the one that was read later counts as the newer.
+        if (!letter || letter.supersededAt !== undefined || time! < letter.time!) continue;
+        changes.set(key, encodeState({ ...letter, supersededAt: now }));
+      }
+    }
+    return changes;
+  }
 }

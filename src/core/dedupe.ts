@@ -5,6 +5,7 @@ import { type Coverage, type Mark, type Order, floorOf, markChange, readMark } f
 import { type Page, type Rejection, endWalkAt, withEntries } from './page.js';
 import type { Run } from './run.js';
 import { SeenVersions, type Version } from './seen.js';
+import { readMeta } from './state.js';
 import { SECOND, type Scale, formatPoint, fromMilliseconds, highest } from './time.js';
 import type { VersionReader } from './version.js';
 
@@ -47,7 +48,13 @@ export class Dedupe {
     const floor = rules.timed ? floorOf(stored, run.session.settings.since) : undefined;
     const coverage =
       stored?.coverage?.walk === walk.id ? { ...stored.coverage, order } : { walk: walk.id, pass: walk.pass, order };
-    this.#mark = { ...stored, scale: undefined, floor: floor?.ticks, until: walk.until?.ticks, coverage };
+    this.#mark = {
+      ...(rules.timed && stored),
+      scale: undefined,
+      floor: floor?.ticks,
+      until: walk.until?.ticks,
+      coverage,
+    };
     const scale = stored?.scale ?? floor?.scale ?? walk.until?.scale;
     if (scale && rules.timed) this.#useScale(scale, walk.startedAt!);
     const { since, until } = run.session.settings;
@@ -74,6 +81,7 @@ export class Dedupe {
       ...withEntries(source, entries, sifted.rejected),
       state,
       lateness,
+      coverage: { ...mark.coverage },
       duplicates: sifted.duplicates,
       belowFloor: sifted.belowFloor,
     };
@@ -108,7 +116,7 @@ export class Dedupe {
       if (time !== undefined) {
         if (mark.scale === undefined) this.#useScale(scale!, page.walk.startedAt!);
         if (scale !== mark.scale) {
-          if (mark.watermark === undefined && (floor ?? until) !== undefined) throw rangeMismatch(scale!);
+          this.#checkScale(scale!);
           sifted.rejected.push({
             entry: version.entry,
             reason: `its time is a ${scale}, where earlier records had a ${mark.scale}; for epoch times, set unit`,
@@ -134,6 +142,20 @@ export class Dedupe {
       sifted.fresh.push(version);
     }
     return sifted;
+  }
+
+  /** Throws unless the record is to blame for a scale that differs: that takes records of this pipeline to compare with. */
+  #checkScale(scale: Scale): void {
+    const { state } = this.#run;
+    const stored = readMark(state)?.scale;
+    if (stored && !readMeta(state)?.identity) {
+      throw new PageSyncError(
+        'STATE_MISMATCH',
+        `The stored floor is a ${stored}, but the records' times are a ${scale}. Run "pagesync reset", or "pagesync reset --accept --to" with a ${scale}.`,
+      );
+    }
+    const { watermark, floor, until } = this.#mark;
+    if (watermark === undefined && (floor ?? until) !== undefined) throw rangeMismatch(scale);
   }
 
   /** Checks the declared order, and moves the edge. Only a record that is known to be a repeat may be out of order. */

@@ -2,6 +2,7 @@ import { type OperatorFunction, concatMap, filter, of, pipe } from 'rxjs';
 import { type RecordEntry, entriesOf } from './entry.js';
 import { hasCode } from './errors.js';
 import { type Page, type Rejection, withEntries } from './page.js';
+import { failOnPage } from './run.js';
 
 class Rejected {
   readonly reason: string;
@@ -11,9 +12,8 @@ class Rejected {
   }
 }
 
-function asRejection(error: unknown): Rejected {
-  if (hasCode(error, 'BAD_RECORD')) return new Rejected(error.message);
-  throw error;
+function asRejection(page: Page<unknown>, error: unknown): Rejected {
+  return hasCode(error, 'BAD_RECORD') ? new Rejected(error.message) : failOnPage(page, error);
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -28,12 +28,12 @@ export function eachRecord<T, V, R>(
   call: (record: T) => V | PromiseLike<V>,
   keep: (entry: RecordEntry<T>, result: V) => RecordEntry<R> | undefined,
 ): OperatorFunction<Page<T>, Page<R>> {
-  const attempt = (record: T): V | Rejected | PromiseLike<V | Rejected> => {
+  const attempt = (page: Page<T>, record: T): V | Rejected | PromiseLike<V | Rejected> => {
     try {
       const result = call(record);
-      return isThenable(result) ? Promise.resolve(result).catch(asRejection) : result;
+      return isThenable(result) ? Promise.resolve(result).catch((error: unknown) => asRejection(page, error)) : result;
     } catch (error) {
-      return asRejection(error);
+      return asRejection(page, error);
     }
   };
 
@@ -52,12 +52,12 @@ export function eachRecord<T, V, R>(
         take(entries[start]!, await first);
         for (const entry of entries.slice(start + 1)) {
           if (page.run.superseded) break;
-          take(entry, await attempt(entry.record));
+          take(entry, await attempt(page, entry.record));
         }
         return withEntries(page, kept, rejected);
       };
       for (const [index, entry] of entries.entries()) {
-        const result = attempt(entry.record);
+        const result = attempt(page, entry.record);
         if (isThenable(result)) return finishLater(index, result);
         take(entry, result);
       }

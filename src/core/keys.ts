@@ -32,8 +32,8 @@ function order<V extends string | number | bigint>(a: V, b: V): number {
 
 let collators: readonly Intl.Collator[] | undefined;
 
-/** The ways in which databases sort text, beside code units. */
-function textOrders(a: string, b: string): number[] {
+/** The ways in which databases sort text, beside code units. Stored offset positions hold a bit for each, in this order. */
+export function textOrders(a: string, b: string): number[] {
   collators ??= [{}, { ignorePunctuation: true }, { numeric: true }].map((options) => new Intl.Collator('en', options));
   return [
     Buffer.compare(Buffer.from(a), Buffer.from(b)),

@@ -3,6 +3,7 @@ import type { Attempt } from './attempt.js';
 import type { RecordEntry } from './entry.js';
 import type { AnyField } from './field.js';
 import type { Direction } from './keys.js';
+import type { Coverage } from './mark.js';
 import type { Run } from './run.js';
 import type { StateChanges } from './sink.js';
 import type { SourceResponse } from './source.js';
@@ -65,6 +66,8 @@ export interface Page<T> {
   readonly belowFloor: number;
   /** @internal How far the latest of the new versions lay behind the last walk's reading, as a share of `lookback`. */
   readonly lateness: number;
+  /** @internal How far the walk has come after this page, the last one too. Absent without `dedupeByWatermark`. */
+  readonly coverage?: Coverage | undefined;
 }
 
 /** A paginator and the operators after it: a reusable value that knows no sink. */

@@ -1,6 +1,6 @@
 import type { Attempt } from './attempt.js';
 import { PageSyncError } from './errors.js';
-import type { PagerInfo } from './page.js';
+import type { Page, PagerInfo } from './page.js';
 import type { Session } from './session.js';
 import { type Identity, type State, readMeta } from './state.js';
 import type { Walk } from './walk.js';
@@ -104,6 +104,7 @@ export class Run {
 export interface Failure {
   readonly run: Run;
   readonly pager: PagerInfo;
+  /** Absent unless the paginator itself failed, with a walk in hand. */
   readonly walk: Walk | undefined;
   /** The tries that no page has carried. If the walk goes on, the next page carries the same objects. */
   readonly attempts: readonly Attempt[];
@@ -115,7 +116,13 @@ export function attachFailure(error: unknown, failure: Failure): void {
   if (error instanceof Object) failures.set(error, failure);
 }
 
-/** `undefined` for an error that did not come from a paginator. */
+/** Throws an operator's error with the page's tries on it, so that a `traceTap` further down still writes them. */
+export function failOnPage({ run, pager, attempts }: Page<unknown>, error: unknown): never {
+  attachFailure(error, { run, pager, walk: undefined, attempts });
+  throw error;
+}
+
+/** `undefined` for an error that did not come from one of our operators. */
 export function failureOf(error: unknown): Failure | undefined {
   return error instanceof Object ? failures.get(error) : undefined;
 }

@@ -10,6 +10,9 @@ export const STATE_FORMAT = 1;
 
 const META = 'meta';
 
+/** Holds the plan of a backfill, with `done: false` until the handover. */
+export const BACKFILL_KEY = 'backfill';
+
 /** What each part of the pipeline said that it was, when the state was written. */
 export type Identity = Readonly<Record<string, string>>;
 

@@ -31,6 +31,10 @@ export class Store<T = unknown> {
     this.#retries = retries;
   }
 
+  get name(): string {
+    return this.#sink.name;
+  }
+
   /** The committed state. It is changed in place by `commit`, and replaced after a `conflict`. */
   get state(): State {
     return this.#state;

@@ -2,6 +2,7 @@ import { Observable } from 'rxjs';
 import {
   type DeadLetterLimits,
   type DeadLetterOptions,
+  LetterIndex,
   checkDeadLetterLimits,
   deadLetterKeys,
   newDeadLetters,
@@ -17,7 +18,7 @@ import type { Page, Pipeline, Rejection } from './page.js';
 import { type Progress, markProgress } from './progress.js';
 import { READ_OPTIONS, type ReadOptions, Session, toSettings } from './session.js';
 import { RejectedEntriesError, type Sink } from './sink.js';
-import { type State, metaChange } from './state.js';
+import { BACKFILL_KEY, type State, decodeState, metaChange } from './state.js';
 import { DEFAULT_SINK_RETRIES, Store, checkSink } from './store.js';
 
 export interface SyncOptions extends ReadOptions {
@@ -39,6 +40,7 @@ class SinkTarget<T> implements Target<T> {
   readonly #limits: DeadLetterLimits | undefined;
   readonly #report: (progress: Progress) => void;
   readonly #counts = { pages: 0, delivered: 0, duplicates: 0, belowFloor: 0, deadLettered: 0 };
+  readonly #letters = new LetterIndex();
   #conflicts: number = 0;
 
   constructor(
@@ -55,7 +57,13 @@ class SinkTarget<T> implements Target<T> {
 
   async load(): Promise<State> {
     await this.#store.open();
-    return this.#store.state;
+    const { state, name } = this.#store;
+    if (decodeState<{ done?: boolean }>(state, BACKFILL_KEY, () => true)?.done === false) {
+      const message = `A backfill of ${JSON.stringify(name)} is unfinished, and a sync now would deliver its records twice. Run backfill again to finish it.`;
+      throw new PageSyncError('STATE_MISMATCH', message);
+    }
+    this.#letters.add(state);
+    return state;
   }
 
   close(): Promise<void> {
@@ -63,13 +71,18 @@ class SinkTarget<T> implements Target<T> {
   }
 
   async accept(page: Page<T>, done: boolean): Promise<'committed' | 'restart'> {
-    const meta = metaChange(this.#session.settings.now(), page.run.identity());
+    const now = this.#session.settings.now();
+    const meta = metaChange(now, page.run.identity());
     const rejected = [...page.rejected];
     let entries = entriesOf(page);
     for (;;) {
       const letters = this.#deadLetters(page, rejected, entries.length);
+      this.#letters.add(letters);
+      const superseded = this.#letters.supersededBy(entries, this.#store.state, letters, now);
       try {
-        if ((await this.#store.commit(entries, new Map([...page.state, ...letters, meta]))) === 'conflict')
+        if (
+          (await this.#store.commit(entries, new Map([...page.state, ...letters, ...superseded, meta]))) === 'conflict'
+        )
           return this.#restart();
       } catch (error) {
         if (!(error instanceof RejectedEntriesError)) throw error;
