@@ -84,6 +84,15 @@ export class Store<T = unknown> {
     return 'committed';
   }
 
+  /** What the sink holds now. It fences no one, and needs no `open`. */
+  async peek(): Promise<State> {
+    return (await this.#retrying('read', () => this.#sink.read())).state;
+  }
+
+  remove(): Promise<void> {
+    return this.#retrying('remove the state of', () => this.#sink.remove());
+  }
+
   async #reload(): Promise<void> {
     const { head, state }: Checkpoint = await this.#retrying('open', () => this.#sink.open());
     this.#head = head;
