@@ -7,6 +7,7 @@ export interface RedisClient {
   readonly options: { readonly keyPrefix?: string | undefined };
   readonly isCluster: boolean;
   call(command: string, args: string[]): Promise<unknown>;
+  duplicate(): Pick<RedisClient, 'call'> & { on(event: 'error', listener: () => void): unknown; disconnect(): void };
 }
 
 export function checkClient(owner: string, redis: RedisClient): void {
@@ -22,6 +23,14 @@ export function checkClient(owner: string, redis: RedisClient): void {
 export function checkName(owner: string, option: string, value: string): string {
   if (typeof value !== 'string' || value === '') throw badOption(owner, option, 'a non-empty string', value);
   return value;
+}
+
+/** A batch is read in one script, during which Redis serves nobody else. */
+const MAX_BATCH = 100_000;
+
+export function toBatchSize(owner: string, option: string, value: number): number {
+  if (Number.isInteger(value) && value >= 1 && value <= MAX_BATCH) return value;
+  throw badOption(owner, option, `a whole number from 1 to ${MAX_BATCH}`, value);
 }
 
 export interface Script {

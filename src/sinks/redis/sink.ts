@@ -1,18 +1,24 @@
 import { randomBytes } from 'node:crypto';
 import { PageSyncError } from '../../core/errors.js';
 import type { Untyped } from '../../core/field.js';
-import { checkOptions } from '../../core/options.js';
+import { type Duration, checkOptions, toMilliseconds } from '../../core/options.js';
 import { show } from '../../core/show.js';
 import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
 import { type RedisClient, type Script, checkClient, checkName, evaluate, redisError } from './client.js';
 import { COMMIT, HASH_FORMAT, OPEN, READ, REMOVE, STATE_FIELD_PREFIX } from './sink-scripts.js';
 import { stateKey } from './state-key.js';
+import { trimAcknowledged } from './trim.js';
 
 export interface RedisSinkOptions {
   /** The key of the stream. The client's `keyPrefix` goes before it. */
   readonly stream: string;
   /** Scopes the state, so that several pipelines can feed one stream. Default: `stream`. */
   readonly name?: string | undefined;
+  /**
+   * Removes entries older than this that every consumer group has read and acknowledged. A stream with no group is
+   * left whole. Default: nothing is removed.
+   */
+  readonly trimAfter?: Duration | undefined;
 }
 
 const NAME = 'redisSink';
@@ -74,9 +80,10 @@ function refusal(key: string, [status, detail]: Reply): PageSyncError | undefine
  */
 export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOptions): Sink<T> {
   checkClient(NAME, redis);
-  checkOptions(NAME, options, ['stream', 'name']);
+  checkOptions(NAME, options, ['stream', 'name', 'trimAfter']);
   const stream = checkName(NAME, 'stream', options.stream);
   const name = checkName(NAME, 'name', options.name ?? stream);
+  const keepMs = options.trimAfter === undefined ? undefined : toMilliseconds(NAME, 'trimAfter', options.trimAfter);
   const key = stateKey(redis, stream, name);
   const token = randomBytes(12).toString('base64url');
   let epoch: string | undefined;
@@ -99,7 +106,16 @@ export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOpt
     return reply;
   }
 
+  /** It goes ahead of the writes, which a full server refuses until room has been made. */
+  async function trim(): Promise<void> {
+    if (keepMs === undefined || fenced) return;
+    await trimAcknowledged(redis, stream, keepMs).catch((error: unknown) => {
+      throw redisError('SINK_FAILED', `${NAME}: could not trim ${show(stream)}`, error);
+    });
+  }
+
   async function open(): Promise<Checkpoint> {
+    await trim();
     // Nothing depends on the clock. It lets the newer runner win even where the stored epoch has been lost.
     const args = epoch === undefined ? [String(Date.now()), token, 'take'] : [epoch, token];
     const { epoch: taken, ...checkpoint } = toCheckpoint((await runAsOwner('open', OPEN, args))[1]);
@@ -116,6 +132,7 @@ export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOpt
     },
     async commit(commit) {
       if (epoch === undefined) await open();
+      await trim();
       const [status] = await runAsOwner('commit to', COMMIT, commitArguments(epoch!, token, commit));
       return status as 'committed' | 'conflict';
     },

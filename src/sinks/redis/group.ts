@@ -1,0 +1,132 @@
+import { show } from '../../core/show.js';
+import { type RedisClient, evaluate, redisError, script } from './client.js';
+import { BY_NAME, type RawEntry } from './stream-entry.js';
+
+/**
+ * KEYS[1]  the stream
+ * ARGV[1]  the group, which is created at the start of the stream if it is missing
+ * ARGV[2]  the consumer
+ * ARGV[3]  the most entries to take
+ * ARGV[4]  the idle time in milliseconds after which another consumer's entries are claimed
+ *
+ * Takes the consumer's own pending entries, or else idle ones, or else new ones, so a lost reply strands nothing.
+ * Replies {entries, ids that are pending but gone from the stream, the group's last delivered id}.
+ */
+const TAKE = script(`#!lua flags=allow-oom
+${BY_NAME}
+local stream, group, consumer, count, idle = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local delivered
+if redis.call('EXISTS', stream) == 1 then
+  for _, fields in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
+    local known = byName(fields)
+    if known.name == group then delivered = known['last-delivered-id'] end
+  end
+end
+if not delivered then
+  delivered = '0-0'
+  redis.call('XGROUP', 'CREATE', stream, group, delivered, 'MKSTREAM')
+end
+
+local pending = redis.call('XPENDING', stream, group, '-', '+', count, consumer)
+if #pending == 0 then pending = redis.call('XPENDING', stream, group, 'IDLE', idle, '-', '+', count) end
+if #pending > 0 then
+  local entries, gone = {}, {}
+  for _, held in ipairs(pending) do
+    -- XCLAIM would drop an entry that is gone without a word.
+    if #redis.call('XRANGE', stream, held[1], held[1]) == 0 then gone[#gone + 1] = held[1]
+    else entries[#entries + 1] = redis.call('XCLAIM', stream, group, consumer, 0, held[1])[1] end
+  end
+  return {entries, gone, delivered}
+end
+
+local fresh = redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', count, 'STREAMS', stream, '>')
+if fresh then return {fresh[1][2], {}, delivered} end
+
+for _, fields in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
+  local other = byName(fields)
+  if other.name ~= consumer and other.pending == 0 and other.idle > tonumber(idle) then
+    redis.call('XGROUP', 'DELCONSUMER', stream, group, other.name)
+  end
+end
+return {{}, {}, delivered}
+`);
+
+/**
+ * KEYS[1]  the stream
+ * ARGV[1]  the group
+ * ARGV[2]  the consumer
+ * ARGV[3]  the most entries that it can hold
+ * ARGV[4]  'IDLE' and ARGV[5] '0' to keep its entries, or 'TIME' and '1' to make them idle since 1970
+ *
+ * Changes only entries that the consumer still holds. Replies nil.
+ */
+const RESTAMP = script(`#!lua flags=allow-oom
+local stream, group, consumer = KEYS[1], ARGV[1], ARGV[2]
+for _, held in ipairs(redis.call('XPENDING', stream, group, '-', '+', ARGV[3], consumer)) do
+  if #redis.call('XRANGE', stream, held[1], held[1]) > 0 then
+    redis.call('XCLAIM', stream, group, consumer, 0, held[1], ARGV[4], ARGV[5], 'JUSTID')
+  end
+end
+`);
+
+export interface Membership {
+  readonly stream: string;
+  readonly group: string;
+  readonly consumer: string;
+  readonly limit: number;
+  readonly claimAfterMs: number;
+}
+
+export interface Batch {
+  readonly entries: readonly RawEntry[];
+  /** Ids that nobody acknowledged, and that are no longer in the stream. */
+  readonly gone: readonly string[];
+  /** Of an empty batch: the id after which new entries will come. */
+  readonly after: string;
+}
+
+/** One consumer's commands to its group. None of them blocks the connection. */
+export class GroupMember {
+  readonly #redis: RedisClient;
+  readonly #membership: Membership;
+
+  constructor(redis: RedisClient, membership: Membership) {
+    this.#redis = redis;
+    this.#membership = membership;
+  }
+
+  async take(): Promise<Batch> {
+    const { stream, group, consumer, limit, claimAfterMs } = this.#membership;
+    const args = [group, consumer, String(limit), String(claimAfterMs)];
+    const reply = evaluate<[RawEntry[], string[], string]>(this.#redis, TAKE, [stream], args);
+    const [entries, gone, after] = await this.#explained('read', reply);
+    return { entries, gone, after };
+  }
+
+  async acknowledge(ids: readonly string[]): Promise<void> {
+    const { stream, group } = this.#membership;
+    await this.#explained('acknowledge an entry of', this.#redis.call('xack', [stream, group, ...ids]));
+  }
+
+  /** Keeps the entries in hand from being claimed. */
+  renew(): Promise<void> {
+    return this.#restamp('IDLE', '0');
+  }
+
+  /** Lets any consumer claim the entries in hand at once. */
+  release(): Promise<void> {
+    return this.#restamp('TIME', '1');
+  }
+
+  /** A failure is not reported: the entries stay pending, and are claimed once they have been idle for long enough. */
+  async #restamp(...stamp: [string, string]): Promise<void> {
+    const { stream, group, consumer, limit } = this.#membership;
+    await evaluate(this.#redis, RESTAMP, [stream], [group, consumer, String(limit), ...stamp]).catch(() => {});
+  }
+
+  #explained<R>(verb: string, reply: Promise<R>): Promise<R> {
+    return reply.catch((error: unknown) => {
+      throw redisError('REQUEST_FAILED', `consumeStream: could not ${verb} ${show(this.#membership.stream)}`, error);
+    });
+  }
+}

@@ -1,0 +1,103 @@
+import { map, pipe } from 'rxjs';
+import { reporterOf } from '../../core/attempt.js';
+import { RecordEntry } from '../../core/entry.js';
+import { PageSyncError, messageOf } from '../../core/errors.js';
+import { type Fields, type Untyped, fieldList } from '../../core/field.js';
+import { checkOptions, toChoice } from '../../core/options.js';
+import { type Page, type Pipeline, type Rejection, withEntries } from '../../core/page.js';
+import { paginate } from '../../core/paginate.js';
+import { show } from '../../core/show.js';
+import type { PageRequest, SourceResponse } from '../../core/source.js';
+import { idReader } from '../../core/version.js';
+import { type RedisClient, checkClient, checkName, redisError, toBatchSize } from './client.js';
+import { type RawEntry, fieldsOf, recordOf } from './stream-entry.js';
+import { STREAM_START, type StreamPosition, readAfter } from './stream-reader.js';
+
+export interface StreamPaginateOptions<T> {
+  /** The key of the stream. The client's `keyPrefix` goes before it. */
+  readonly stream: string;
+  /** What identifies a record, for a sink that keys by id, as Kafka's does. Default: none. */
+  readonly id?: Fields<T> | undefined;
+  /** Entries a page, from 1 to 100,000. Default: 500. */
+  readonly limit?: number | undefined;
+  /** With `'warn'`, `SOURCE_TRIMMED` is a warning and the walk goes on with what is left. Default: `'fail'`. */
+  readonly onGap?: 'fail' | 'warn' | undefined;
+}
+
+const NAME = 'streamPaginate';
+
+interface Body {
+  readonly position: StreamPosition;
+  readonly last: boolean;
+}
+
+function decodePage<T>(page: Page<RawEntry>, readId: ((record: unknown) => string | undefined) | undefined): Page<T> {
+  const entries: RecordEntry<T>[] = [];
+  const rejected: Rejection[] = [];
+  for (const raw of page.records) {
+    const fields = fieldsOf(raw);
+    const key = fields.key ?? raw[0];
+    let record: T;
+    try {
+      record = recordOf(raw[0], fields) as T;
+    } catch (error) {
+      rejected.push({ entry: new RecordEntry(fields, undefined, undefined, key), reason: messageOf(error) });
+      continue;
+    }
+    const entry = new RecordEntry(record, readId?.(record), undefined, key);
+    if (!readId || entry.id !== undefined) entries.push(entry);
+    else rejected.push({ entry, reason: `the record in the stream entry ${raw[0]} has no id` });
+  }
+  return withEntries(page, entries, rejected);
+}
+
+/**
+ * Walks a Redis stream by entry id, so that `sync` relays it into another sink exactly once. Each walk goes on where
+ * the last one ended: it needs no `dedupeByWatermark`.
+ *
+ * A record is the JSON in an entry's `data`, and keeps the entry's `key`, or else its stream id. An entry without such
+ * JSON is a `BAD_RECORD`, or a dead letter. Entries that were trimmed or deleted before they were read are
+ * `SOURCE_TRIMMED`, also on the first walk, and so is a stream that has lost entries which were read already.
+ */
+export function streamPaginate<T = Untyped>(
+  redis: RedisClient,
+  options: StreamPaginateOptions<NoInfer<T>>,
+): Pipeline<T> {
+  checkClient(NAME, redis);
+  checkOptions(NAME, options, ['stream', 'id', 'limit', 'onGap']);
+  const stream = checkName(NAME, 'stream', options.stream);
+  const limit = toBatchSize(NAME, 'limit', options.limit ?? 500);
+  const onGap = toChoice(NAME, 'onGap', options.onGap ?? 'fail', ['fail', 'warn']);
+  const readId = options.id === undefined ? undefined : idReader(NAME, fieldList(NAME, 'id', options.id));
+
+  async function source(request: PageRequest): Promise<SourceResponse<RawEntry, Body>> {
+    const from: StreamPosition = request.cursor ?? request.syncToken ?? STREAM_START;
+    const { entries, gap, ...body } = await readAfter(redis, stream, from, limit).catch((error: unknown) => {
+      throw redisError('REQUEST_FAILED', `${NAME}: could not read ${show(stream)}`, error);
+    });
+    if (gap !== undefined) {
+      const what = `${NAME}: the stream ${show(stream)} cannot be read exactly once, because ${gap}.`;
+      if (onGap === 'fail') {
+        throw new PageSyncError('SOURCE_TRIMMED', `${what} To go on with what is left, run once with onGap: 'warn'.`);
+      }
+      reporterOf(request)?.warn('SOURCE_TRIMMED', `${what} The walk went on with what is left.`);
+    }
+    return { records: entries, body };
+  }
+  source.identity = `redis stream ${redis.options.keyPrefix ?? ''}${stream}`;
+
+  return pipe(
+    paginate<RawEntry, Body, StreamPosition>(source, {
+      name: NAME,
+      identity: {},
+      feed: true,
+      request: ({ position }) => (position ? { cursor: position } : {}),
+      step: ({ records, body }) => ({
+        records,
+        next: body!.last ? undefined : body!.position,
+        syncToken: body!.position,
+      }),
+    }),
+    map((page) => decodePage<T>(page, readId)),
+  );
+}
