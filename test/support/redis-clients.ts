@@ -1,7 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { Cluster as Cluster5, Redis as Redis5 } from 'ioredis5';
-import type { RedisClient } from 'rx-pagesync/redis';
+import { cursorPaginate } from 'rx-pagesync';
+import { type RedisClient, redisSink } from 'rx-pagesync/redis';
 import { afterAll, beforeAll, beforeEach, onTestFinished } from 'vitest';
+import { pagesApi } from './lists.js';
 import { startRedis } from './redis.js';
 
 /** Fails to compile unless every client fits. */
@@ -55,3 +58,21 @@ export async function append(redis: Redis | Cluster, ids: number[], stream = 'ta
 }
 
 export const range = (from: number, to: number) => Array.from({ length: to - from + 1 }, (_, index) => from + index);
+
+/** A pipeline of fixed pages of the records `{ id }`. */
+export function pagesOf(...pages: number[][]) {
+  const api = pagesApi(pages.map((page) => page.map((id) => ({ id }))));
+  return { api, pipeline: cursorPaginate(api.source, { next: 'next' }) };
+}
+
+/** A fresh stream, for the test kit. */
+export function streamFixture(redis: Redis | Cluster) {
+  const stream = randomUUID();
+  return { create: (name: string) => redisSink(redis, { stream, name }), records: () => recordsIn(redis, stream) };
+}
+
+/** Every key's bytes, to show that nothing was touched. */
+export async function dump(redis: Redis) {
+  const keys = (await redis.keys('*')).toSorted();
+  return Promise.all(keys.map(async (key) => [key, await redis.dumpBuffer(key)]));
+}
