@@ -1,0 +1,105 @@
+import { PageSyncError } from '../../core/errors.js';
+import { type Field, getter } from '../../core/field.js';
+import { ExactNumber } from '../../core/json.js';
+import { checkFunction } from '../../core/options.js';
+import { type Entry, RejectedEntriesError } from '../../core/sink.js';
+import { idReader } from '../../core/version.js';
+import type { Bytes, Message } from './client.js';
+
+/** How a record becomes a message. A record on which one of these throws is poison. None may return a promise. */
+export interface MessageOptions<T> {
+  /**
+   * Text, a number or bytes; `null` or `undefined` for no key. Default: the id that `dedupeByWatermark` read, else
+   * the record's `id`, else no key.
+   */
+  readonly key?: Field<T> | undefined;
+  /** `null` makes a tombstone. Default: the record's JSON. */
+  readonly value?: ((record: T, entry: Entry<T>) => string | Uint8Array | null) | undefined;
+  /** Added to the header `pagesync-key`, which is the same wherever one version is delivered. `undefined` is left out. */
+  readonly headers?: ((record: T, entry: Entry<T>) => Record<string, string | Uint8Array | undefined>) | undefined;
+}
+
+/** A message with its size in a batch, rounded up. A record's message also has its entry. */
+export interface Sized {
+  readonly message: Message;
+  readonly bytes: number;
+  readonly entry?: Entry | undefined;
+}
+
+const FRAMING_BYTES = 32;
+
+export function sized(message: Message, entry?: Entry): Sized {
+  let bytes = FRAMING_BYTES + Buffer.byteLength(message.key ?? '') + Buffer.byteLength(message.value ?? '');
+  for (const name in message.headers) bytes += 8 + Buffer.byteLength(name) + Buffer.byteLength(message.headers[name]!);
+  return { message, bytes, entry };
+}
+
+/** Cuts messages, in order, into batches of at most `limit` bytes. A larger message goes alone. */
+export function toBatches(messages: readonly Sized[], limit: number): Sized[][] {
+  const batches: Sized[][] = [];
+  let room = -1;
+  for (const message of messages) {
+    if (message.bytes > room) {
+      batches.push([]);
+      room = limit;
+    }
+    batches.at(-1)!.push(message);
+    room -= message.bytes;
+  }
+  return batches;
+}
+
+function settled<V>(option: string, value: V): V {
+  if (!(value instanceof Promise)) return value;
+  value.catch(() => {});
+  throw new PageSyncError(
+    'BAD_OPTIONS',
+    `kafkaSink: ${option} returned a promise. Do asynchronous work, such as encoding with a schema registry, in mapRecords.`,
+  );
+}
+
+function toBytes(what: string, value: unknown): Bytes {
+  if (typeof value === 'string') return value;
+  if (value instanceof Uint8Array) return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
+  if (Number.isFinite(value) || typeof value === 'bigint' || value instanceof ExactNumber) return String(value);
+  throw new TypeError(`its Kafka ${what} must be text or bytes, but its type is ${typeof value}`);
+}
+
+/** Returns a function that makes the messages of a page, or throws `RejectedEntriesError` for all that have none. */
+export function messageMaker<T>({ key, value, headers }: MessageOptions<T>): (entries: readonly Entry<T>[]) => Sized[] {
+  if (value !== undefined) checkFunction('kafkaSink', 'value', value);
+  if (headers !== undefined) checkFunction('kafkaSink', 'headers', headers);
+  const getKey = key === undefined ? undefined : getter('kafkaSink', 'key', key);
+  const ownId = idReader('kafkaSink', ['id']);
+
+  const toMessage = (entry: Entry<T>): Message => {
+    const { record } = entry;
+    const messageKey = (getKey ? settled('key', getKey(record)) : (entry.id ?? ownId(record))) ?? null;
+    const body = value ? settled('value', value(record, entry)) : entry.json;
+    const all: Record<string, Bytes> = { 'pagesync-key': entry.key };
+    for (const [name, text] of Object.entries(settled('headers', headers?.(record, entry)) ?? {})) {
+      if (text !== undefined) all[name] = toBytes(`header ${name}`, text);
+    }
+    return {
+      key: messageKey === null ? null : toBytes('key', messageKey),
+      value: body === null ? null : toBytes('value', body),
+      headers: all,
+    };
+  };
+
+  return (entries) => {
+    const messages: Sized[] = [];
+    const rejected: { entry: Entry; cause: unknown }[] = [];
+    for (const entry of entries) {
+      try {
+        messages.push(sized(toMessage(entry), entry));
+      } catch (cause) {
+        if (cause instanceof RejectedEntriesError) rejected.push({ entry, cause: cause.rejected[0]?.cause });
+        else if (cause instanceof PageSyncError) throw cause;
+        else rejected.push({ entry, cause });
+      }
+    }
+    if (rejected.length > 0) throw new RejectedEntriesError(rejected);
+    return messages;
+  };
+}

@@ -1,0 +1,144 @@
+import { PageSyncError, messageOf } from '../../core/errors.js';
+import type { Untyped } from '../../core/field.js';
+import { badOption, checkOptions } from '../../core/options.js';
+import { type Checkpoint, type Commit, RejectedEntriesError, type Sink } from '../../core/sink.js';
+import { type KafkaClient, dialectOf, using } from './client.js';
+import { INVALID_RECORD, NOT_AUTHORIZED, TOO_LARGE, hasKafkaCode } from './errors.js';
+import { probeMessage } from './format.js';
+import { type MessageOptions, messageMaker, toBatches } from './messages.js';
+import { append, dropTopic, replayTopic, stateTopicOf } from './topics.js';
+import { BATCH_BYTES, BatchError, Writer } from './writer.js';
+
+export interface KafkaSinkOptions<T = Untyped> extends MessageOptions<T> {
+  /** Where the records go: up to 190 letters, digits, `.`, `_` and `-`. If it is missing, it is created with the broker's defaults. */
+  readonly topic: string;
+  /** Scopes the state, and gives the state topic and the `transactional.id` their name. Default: `topic`. */
+  readonly name?: string | undefined;
+  /**
+   * More settings for the producer of the records, in their KafkaJS spelling, such as `transactionTimeout`. The sink
+   * keeps `transactionalId`, `idempotent`, `retry`, `acks` and `allowAutoTopicCreation` for itself. Default: none.
+   */
+  readonly producer?: Readonly<Record<string, unknown>> | undefined;
+}
+
+const OWN_SETTINGS = ['transactionalId', 'idempotent', 'retry', 'acks', 'allowAutoTopicCreation'];
+
+/** Failed transactions within one commit, after which the caller hears of it. An older runner's return costs one. */
+const MAX_FAILURES = 3;
+
+function checkArguments<T>(kafka: KafkaClient, options: KafkaSinkOptions<T>): void {
+  if (typeof kafka?.producer !== 'function' || typeof kafka.admin !== 'function') {
+    throw new PageSyncError(
+      'BAD_OPTIONS',
+      'kafkaSink: the first argument must be the client that new Kafka({ ... }) gives, not a producer or its settings.',
+    );
+  }
+  checkOptions('kafkaSink', options, ['topic', 'name', 'key', 'value', 'headers', 'producer']);
+  const { topic, name = topic, producer = {} } = options;
+  if (typeof topic !== 'string' || !/^(?!\.\.?$)[\w.-]{1,190}$/.test(topic)) {
+    throw badOption('kafkaSink', 'topic', "1 to 190 letters, digits, '.', '_' and '-'", topic);
+  }
+  if (typeof name !== 'string' || name === '') throw badOption('kafkaSink', 'name', 'a non-empty string', name);
+  if (typeof producer !== 'object' || producer === null || 'connect' in producer) {
+    throw new PageSyncError('BAD_OPTIONS', 'kafkaSink: producer must be an object of settings for a producer.');
+  }
+  const taken = OWN_SETTINGS.find((setting) => setting in producer);
+  if (taken) throw new PageSyncError('BAD_OPTIONS', `kafkaSink: producer.${taken} is set by the sink. Leave it out.`);
+}
+
+/**
+ * A sink that writes a page's records and its state in one Kafka transaction, so that a `read_committed` consumer
+ * gets every version once. The state is kept in a compacted topic that the sink creates.
+ *
+ * It takes the `Kafka` of `kafkajs` or of `@confluentinc/kafka-javascript`. It makes its own connections from that, and
+ * closes them when a run ends.
+ */
+export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOptions<T>): Sink<T> {
+  checkArguments(kafka, options);
+  const { topic, name = topic } = options;
+  const toMessages = messageMaker(options);
+  const stateTopic = stateTopicOf(topic, name);
+  const dialect = dialectOf(kafka, options.producer ?? {});
+  const writer = new Writer(dialect, name, topic, stateTopic);
+  let batchBytes = BATCH_BYTES;
+
+  const explain = (cause: unknown): never => {
+    if (!hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
+    throw new PageSyncError(
+      'SINK_FAILED',
+      `Kafka refused the sink ${JSON.stringify(name)}: ${messageOf(cause)}. It needs rights on the topic ${topic}, and on the topic, the transactional id and the groups whose names start with ${stateTopic}.`,
+      { cause },
+    );
+  };
+
+  // A producer holds one transaction at a time, and two subscriptions may share this value.
+  let last: Promise<unknown> = Promise.resolve();
+  const inTurn = <R>(action: () => Promise<R>): Promise<R> => {
+    const result = last.then(action).catch(explain);
+    last = Promise.allSettled([result]);
+    return result;
+  };
+
+  async function commit({ id, parent, entries, state }: Commit<T>): Promise<'committed' | 'conflict'> {
+    // Only a write finds out about a newer runner by itself, so any other answer needs a fresh look.
+    const known = writer.checkpoint;
+    let { head } = known && known.head === parent ? known : await writer.acquire();
+    if (head !== parent) return head === id ? 'committed' : 'conflict';
+    let batches = toBatches(toMessages(entries), batchBytes);
+
+    for (let failures = 0; head === parent;) {
+      try {
+        await writer.write(id, state, batches);
+        return 'committed';
+      } catch (error) {
+        const cause = error instanceof BatchError ? error.cause : error;
+        if (hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
+        ({ head } = await writer.acquire());
+        if (head !== parent) break;
+        if (!(error instanceof BatchError && hasKafkaCode(cause, [...TOO_LARGE, ...INVALID_RECORD]))) {
+          if (++failures >= MAX_FAILURES) throw cause;
+          continue;
+        }
+        // The broker refuses a batch as a whole, so it is halved until it passes or one record is left.
+        const batch = batches[error.index]!;
+        if (batch.length === 1) throw new RejectedEntriesError([{ entry: batch[0]!.entry!, cause }]);
+        if (hasKafkaCode(cause, TOO_LARGE)) {
+          batchBytes = batch.reduce((sum, { bytes }) => sum + bytes, 0) / 2;
+          batches = toBatches(batches.flat(), batchBytes);
+        } else {
+          const half = batch.length >> 1;
+          batches.splice(error.index, 1, batch.slice(0, half), batch.slice(half));
+        }
+      }
+    }
+    return head === id ? 'committed' : 'conflict';
+  }
+
+  async function read(): Promise<Checkpoint> {
+    const topics = await using(dialect.admin(), (admin) => admin.listTopics());
+    if (!topics.includes(stateTopic)) return { head: undefined, state: new Map() };
+    const end = await using(dialect.plainProducer(), (producer) => append(producer, stateTopic, probeMessage()));
+    return (await replayTopic(dialect, stateTopic, end)).checkpoint(false);
+  }
+
+  async function remove(): Promise<void> {
+    const { state } = await writer.acquire();
+    // The tombstones are fenced like any commit, and they do the job where the topic may not be deleted.
+    await writer.write(undefined, new Map([...state.keys()].map((key) => [key, null])), []);
+    await writer.release();
+    await using(dialect.admin(), (admin) => dropTopic(admin, stateTopic));
+  }
+
+  return {
+    name,
+    open: () =>
+      inTurn(async () => {
+        const { head, state } = await writer.acquire();
+        return { head, state: new Map(state) };
+      }),
+    read: () => read().catch(explain),
+    commit: (next) => inTurn(() => commit(next)),
+    remove: () => inTurn(remove),
+    close: () => inTurn(() => writer.release()),
+  };
+}

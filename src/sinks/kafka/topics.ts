@@ -1,0 +1,121 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { PageSyncError } from '../../core/errors.js';
+import { digest } from '../../core/json.js';
+import { ADMIN_TIMEOUT_MS, type Admin, type Dialect, type Message, type Sender, using } from './client.js';
+import { DELETION_DISABLED, NOT_AUTHORIZED, hasKafkaCode } from './errors.js';
+import { Replay } from './format.js';
+
+/** Longer than a broker takes to abort the transaction of a dead producer, with the clients' default of 60 s. */
+const READ_STALL_MS = 90_000;
+
+const STATE_TOPIC_CONFIG = {
+  'cleanup.policy': 'compact',
+  'max.message.bytes': '1048588',
+  // Opening reads the whole topic, and the segment being written is never compacted.
+  'segment.bytes': String(16 << 20),
+  'min.cleanable.dirty.ratio': '0.2',
+  // Keeps compaction behind a reader that runs beside a writer.
+  'min.compaction.lag.ms': '60000',
+};
+
+/**
+ * Each name has a topic of its own. On a shared one, a neighbour's open transaction would hold up every reader, and
+ * kafkajs hands out aborted messages where the aborted transactions of two producers overlap.
+ */
+export function stateTopicOf(topic: string, name: string): string {
+  if (name === topic) return `${topic}.pagesync`;
+  if (/^[a-z\d-]{1,49}$/.test(name)) return `${topic}.pagesync.${name}`;
+  const slug = name.replace(/[^a-z\d-]+/gi, '-').slice(0, 32);
+  return `${topic}.pagesync.${slug}.${Buffer.from(digest(name), 'base64url').toString('hex', 0, 8)}`;
+}
+
+async function checkCompacted(admin: Admin, topic: string): Promise<void> {
+  const resources = [{ type: 2, name: topic, configNames: ['cleanup.policy'] }];
+  const answer = await admin.describeConfigs?.({ resources, includeSynonyms: false });
+  const policy = answer?.resources[0]?.configEntries[0]?.configValue ?? 'compact';
+  if (policy === 'compact') return;
+  throw new PageSyncError(
+    'BAD_OPTIONS',
+    `kafkaSink: the state topic ${topic} has cleanup.policy=${policy}, so the broker would delete the checkpoint in time. Set it to compact.`,
+  );
+}
+
+/** Creates what is missing. The records' topic gets the broker's defaults. */
+export async function ensureTopics(dialect: Dialect, admin: Admin, topic: string, stateTopic: string): Promise<void> {
+  const configEntries = Object.entries(STATE_TOPIC_CONFIG).map(([name, value]) => ({ name, value }));
+  const existing = await admin.listTopics();
+  if (existing.includes(stateTopic)) await checkCompacted(admin, stateTopic);
+  const missing = [{ topic }, { topic: stateTopic, numPartitions: 1, configEntries }].filter(
+    (wanted) => !existing.includes(wanted.topic),
+  );
+  if (missing.length === 0) return;
+  await dialect.createTopics(admin, missing);
+  await untilListed(admin, (topics) => topics.includes(topic) && topics.includes(stateTopic));
+}
+
+/** Where the topic may not be deleted, it stays. */
+export async function dropTopic(admin: Admin, topic: string): Promise<void> {
+  try {
+    await admin.deleteTopics({ topics: [topic], timeout: ADMIN_TIMEOUT_MS });
+  } catch (error) {
+    if (hasKafkaCode(error, [...NOT_AUTHORIZED, ...DELETION_DISABLED])) return;
+    throw error;
+  }
+  await untilListed(admin, (topics) => !topics.includes(topic));
+}
+
+/** Brokers hear of a change a moment after the controller has made it. Past the limit, the next call will tell. */
+async function untilListed(admin: Admin, isDone: (topics: string[]) => boolean): Promise<void> {
+  for (let wait = 10; wait < 5000 && !isDone(await admin.listTopics()); wait *= 2) await sleep(wait);
+}
+
+/** Appends one message outside any transaction, and returns its offset. */
+export async function append(producer: Sender, topic: string, message: Message): Promise<number> {
+  const [receipt] = await producer.send({ topic, messages: [message] });
+  const offset = Number(receipt?.baseOffset);
+  if (!(offset >= 0)) throw new Error(`The broker gave no offset for a message to ${topic}`);
+  return offset;
+}
+
+/** Reads a state topic up to the probe at offset `end`, waiting for every transaction that is open before it. */
+export function replayTopic(dialect: Dialect, topic: string, end: number): Promise<Replay> {
+  const replay = new Replay(topic);
+  const reader = dialect.reader(`${topic}.${randomUUID()}`);
+  return using(reader.consumer, async () => {
+    let stall: NodeJS.Timeout | undefined;
+    let next = 0;
+    let starting: Promise<void> | undefined;
+    try {
+      await new Promise<void>((resolve, reject) => {
+        const stalled = `Reading ${topic} made no progress for ${READ_STALL_MS / 1000} s. A transaction may be open on it`;
+        stall = setTimeout(() => reject(new Error(stalled)), READ_STALL_MS);
+        starting = reader.start(
+          topic,
+          async ({ batch }) => {
+            if (batch.partition !== 0) return;
+            stall?.refresh();
+            try {
+              for (const message of batch.messages) {
+                // A consumer that joins its group again starts over, since it commits no offsets.
+                const offset = Number(message.offset);
+                if (offset >= next && offset < end) replay.add(message);
+                next = Math.max(next, offset + 1);
+              }
+            } catch (error) {
+              reject(error);
+            }
+            if (next > end) resolve();
+          },
+          reject,
+        );
+        starting.catch(reject);
+      });
+    } finally {
+      clearTimeout(stall);
+      stall = undefined;
+      await Promise.allSettled([starting]);
+    }
+    return replay;
+  });
+}
