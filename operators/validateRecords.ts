@@ -1,0 +1,74 @@
+import type { OperatorFunction } from 'rxjs';
+import { eachRecord } from '../src/core/each-record.js';
+import { PageSyncError } from '../src/core/errors.js';
+import type { Page } from '../src/core/page.js';
+
+interface Issue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
+}
+
+type Verdict<R> = { readonly value: R; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
+
+/** The part of Standard Schema v1 that `validateRecords` uses. */
+export interface RecordSchema<R> {
+  readonly '~standard': {
+    readonly validate: (value: unknown) => Verdict<R> | Promise<Verdict<R>>;
+    readonly types?: { readonly output: R } | undefined;
+  };
+}
+
+const MAX_ISSUES = 3;
+const MAX_ISSUE_LENGTH = 200;
+
+function describe({ message, path = [] }: Issue, record: unknown): string {
+  const keys = path.map((step) => (typeof step === 'object' ? step.key : step));
+  const value = keys.reduce<unknown>(
+    (parent, key) => (parent as Record<PropertyKey, unknown> | undefined)?.[key],
+    record,
+  );
+  const where = keys.map(String).join('.');
+  return `${where && `${where}: `}${withoutValue(message, value)}`.slice(0, MAX_ISSUE_LENGTH);
+}
+
+/** Valibot, ArkType and custom messages quote what they were given, which may be a card number. */
+function withoutValue(message: string, value: unknown): string {
+  if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'bigint') return message;
+  const text = String(value);
+  const quoted = message
+    .replaceAll(JSON.stringify(text), `a ${typeof value}`)
+    .replaceAll(`"${text}"`, `a ${typeof value}`);
+  // A shorter text may well be a word or a bound of the message itself.
+  return text.length < 6 ? quoted : quoted.replaceAll(text, `a ${typeof value}`);
+}
+
+function outputOf<R>(verdict: Verdict<R>, record: unknown): R {
+  if (!verdict.issues) return verdict.value;
+  const shown = verdict.issues.slice(0, MAX_ISSUES).map((issue) => describe(issue, record));
+  if (verdict.issues.length > MAX_ISSUES) shown.push(`and ${verdict.issues.length - MAX_ISSUES} more`);
+  throw new PageSyncError('BAD_RECORD', `it does not fit the schema (${shown.join('; ')})`);
+}
+
+/**
+ * Checks each record with a Standard Schema (Zod, Valibot, ArkType; sync or async) and passes on the schema's output,
+ * with its type. A record that fails is a dead letter, or stops the run with `BAD_RECORD` and its page uncommitted.
+ *
+ * The cause names the first three issues by path, with the failing field's value taken out of their messages. Put it
+ * after `dedupeByWatermark`: each version is then checked once, and its dead letter knows the record's id and time.
+ */
+export function validateRecords<T, R>(schema: RecordSchema<R>): OperatorFunction<Page<T>, Page<R>> {
+  const standard = schema?.['~standard'];
+  if (typeof standard?.validate !== 'function') {
+    throw new PageSyncError(
+      'BAD_OPTIONS',
+      'validateRecords: its argument must be a Standard Schema, such as one of Zod 3.24 or Valibot 1 and later.',
+    );
+  }
+  return eachRecord<T, R, R>(
+    (record) => {
+      const verdict = standard.validate(record);
+      return 'then' in verdict ? verdict.then((settled) => outputOf(settled, record)) : outputOf(verdict, record);
+    },
+    (entry, record) => entry.with(record),
+  );
+}

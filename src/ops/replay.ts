@@ -1,0 +1,134 @@
+import { RecordEntry } from '../core/entry.js';
+import { hasCode, messageOf } from '../core/errors.js';
+import type { Untyped } from '../core/field.js';
+import { checkFunction, checkOptions } from '../core/options.js';
+import { type Entry, RejectedEntriesError, type Sink } from '../core/sink.js';
+import { type State, encodeState } from '../core/state.js';
+import { type Store, checkSink } from '../core/store.js';
+import { type Plan, checkFlag, commitPlan, peek, withStore } from './change.js';
+import { type DeadLetter, type Held, checkHeld, checkIds, readHeld, rememberReplayed } from './dead-letters.js';
+
+export interface ReplayOptions<T = Untyped> {
+  /** The letters to replay. Default: all. */
+  readonly ids?: readonly string[] | undefined;
+  /**
+   * Makes the record to deliver. The pipeline's operators do not run again, so do their work here. A `BAD_RECORD` error
+   * keeps that letter; any other ends the replay with nothing delivered. Default: the record goes as it was stored.
+   */
+  readonly fix?: ((record: Untyped, letter: DeadLetter) => T | PromiseLike<T>) | undefined;
+  /** Also delivers letters that are superseded. Default: false. */
+  readonly force?: boolean | undefined;
+}
+
+export interface ReplayResult {
+  /** The ids of the letters that were delivered and removed. */
+  readonly replayed: readonly string[];
+  /** Those of them whose record had no known id, so that a newer version of it may have been delivered before. */
+  readonly unchecked: readonly string[];
+  /** The letters that are still held, and why. */
+  readonly kept: readonly { readonly id: string; readonly reason: string }[];
+}
+
+const NAME = 'replayDeadLetters';
+
+function obstacle({ letter }: Held, { fix, force }: ReplayOptions<unknown>): string | undefined {
+  if (letter.superseded && !force)
+    return 'this version or a later one has been delivered since; discard it, or use force';
+  return letter.lossy && !fix ? 'only a description of the record was stored; use fix to rebuild it' : undefined;
+}
+
+/** The entry to deliver, or the reason why there is none. */
+async function entryFor<T>({ stored, letter }: Held, options: ReplayOptions<T>): Promise<Entry<T> | string> {
+  try {
+    const record: T = options.fix ? await options.fix(letter.record, letter) : letter.record;
+    return record === undefined ? 'fix returned nothing' : new RecordEntry(record, stored.id, stored.time, stored.key);
+  } catch (error) {
+    if (hasCode(error, 'BAD_RECORD')) return error.message;
+    throw error;
+  }
+}
+
+/** Marks the letters that stay behind a delivered one of the same record. */
+function superseded(state: State, going: readonly Held[]): [string, string][] {
+  // The letters are in order, so the last of each id is its newest.
+  const newest = new Map(going.map(({ stored }) => [stored.id, stored]));
+  return readHeld(state).flatMap(({ key, stored }): [string, string][] => {
+    const other = stored.id === undefined ? undefined : newest.get(stored.id);
+    if (!other || stored.supersededAt !== undefined) return [];
+    const earlier =
+      other.time === undefined || stored.time === undefined ? other.at < stored.at : other.time < stored.time;
+    return earlier ? [] : [[key, encodeState({ ...stored, supersededAt: Date.now() })]];
+  });
+}
+
+async function replay<T>(store: Store<T>, options: ReplayOptions<T>): Promise<ReplayResult> {
+  // By letter, so that `fix` is called once for each, however often the commit is planned.
+  const outcomes = new Map<string, Entry<T> | string>();
+  const plan = async (state: State): Promise<Plan<T> & ReplayResult> => {
+    const going: Held[] = [];
+    const entries: Entry<T>[] = [];
+    const kept: { id: string; reason: string }[] = [];
+    for (const held of readHeld(state, options.ids)) {
+      const outcome = obstacle(held, options) ?? outcomes.get(held.key) ?? (await entryFor(held, options));
+      outcomes.set(held.key, outcome);
+      if (typeof outcome === 'string') {
+        kept.push({ id: held.letter.id, reason: outcome });
+      } else {
+        going.push(held);
+        entries.push(outcome);
+      }
+    }
+    return {
+      entries,
+      changes: new Map([
+        ...superseded(state, going),
+        ...rememberReplayed(state, going),
+        ...going.map(({ key }) => [key, null] as const),
+      ]),
+      replayed: going.map(({ letter }) => letter.id),
+      unchecked: going.filter(({ stored }) => stored.id === undefined).map(({ letter }) => letter.id),
+      kept,
+    };
+  };
+
+  for (;;) {
+    try {
+      const { replayed, unchecked, kept } = await commitPlan(store, plan);
+      return { replayed, unchecked, kept };
+    } catch (error) {
+      if (!(error instanceof RejectedEntriesError)) throw error;
+      const causes = new Map<unknown, unknown>(error.rejected.map(({ entry, cause }) => [entry, cause]));
+      const refused = [...outcomes].filter(([, outcome]) => causes.has(outcome));
+      if (refused.length === 0) throw error;
+      for (const [key, entry] of refused) outcomes.set(key, `the sink refused it: ${messageOf(causes.get(entry))}`);
+    }
+  }
+}
+
+/**
+ * Delivers dead letters and removes them, in one commit, oldest first and under their own idempotency keys. A letter
+ * stays if it is superseded, or if `fix` or the sink refuses it.
+ *
+ * Only the newest sink value can commit, so a replay fences running writers, unless it finds nothing to try. To replay
+ * beside a `sync` of the same process without stopping it, pass the very sink value that it uses.
+ */
+export async function replayDeadLetters<T>(
+  sink: Sink<T>,
+  options: ReplayOptions<NoInfer<T>> = {},
+): Promise<ReplayResult> {
+  checkSink(NAME, sink);
+  checkOptions(NAME, options, ['ids', 'fix', 'force']);
+  checkFlag(NAME, 'force', options.force);
+  if (options.ids !== undefined) checkIds(NAME, options.ids);
+  if (options.fix !== undefined) checkFunction(NAME, 'fix', options.fix);
+
+  const state = await peek(sink);
+  checkHeld(NAME, state, options.ids);
+  const held = readHeld(state, options.ids);
+  if (held.some((one) => !obstacle(one, options))) return withStore(sink, (store) => replay(store, options));
+  return {
+    replayed: [],
+    unchecked: [],
+    kept: held.map((one) => ({ id: one.letter.id, reason: obstacle(one, options)! })),
+  };
+}
