@@ -6,6 +6,7 @@ import { type Duration, badOption, checkOptions, toChoice, toCount, toMillisecon
 import type { Page } from '../src/core/page.js';
 import { type Run, failOnPage } from '../src/core/run.js';
 import { type Scale, checkZone, scaleDecimal } from '../src/core/time.js';
+import { keepingSeal } from '../src/core/verbatim.js';
 import { versionReader } from '../src/core/version.js';
 
 export interface DedupeOptions<T> {
@@ -90,14 +91,16 @@ export function dedupeByWatermark<T>(options: DedupeOptions<NoInfer<T>>): MonoTy
     byRun.set(page.run, dedupe);
     return dedupe;
   };
-  return pipe(
-    filter((page) => page.run.wants(page.index)),
-    map((page) => {
-      try {
-        return (byRun.get(page.run) ?? start(page)).apply(page);
-      } catch (error) {
-        return failOnPage(page, error);
-      }
-    }),
+  return keepingSeal(
+    pipe(
+      filter((page) => page.run.wants(page.index)),
+      map((page) => {
+        try {
+          return (byRun.get(page.run) ?? start(page)).apply(page);
+        } catch (error) {
+          return failOnPage(page, error);
+        }
+      }),
+    ),
   );
 }

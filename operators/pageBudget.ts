@@ -2,6 +2,7 @@ import { tap } from 'rxjs';
 import { type Duration, badOption, checkOptions, toCount, toMilliseconds } from '../src/core/options.js';
 import type { PageOperator } from '../src/core/page.js';
 import type { Budget } from '../src/core/session.js';
+import { keepingSeal } from '../src/core/verbatim.js';
 
 export interface BudgetOptions {
   /** The most responses to read, at least 1. Default: no limit. */
@@ -25,5 +26,5 @@ export function pageBudget(limit: number | BudgetOptions): PageOperator {
     pages: toCount('pageBudget', 'pages', pages ?? Infinity, 1),
     ms: duration === undefined ? Infinity : toMilliseconds('pageBudget', 'duration', duration),
   };
-  return (source) => source.pipe(tap((page) => page.run.session.budgets.add(budget)));
+  return keepingSeal((pages) => pages.pipe(tap((page) => page.run.session.budgets.add(budget))));
 }

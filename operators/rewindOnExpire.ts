@@ -4,6 +4,7 @@ import { readMark } from '../src/core/mark.js';
 import { checkOptions, toCount } from '../src/core/options.js';
 import type { PageOperator } from '../src/core/page.js';
 import { type Failure, attachFailure, failureOf } from '../src/core/run.js';
+import { keepingSeal } from '../src/core/verbatim.js';
 import type { Walk } from '../src/core/walk.js';
 
 export interface RewindOptions {
@@ -78,9 +79,10 @@ export function rewindOnExpire(options: RewindOptions = {}): PageOperator {
     return of(true);
   };
 
-  return (pages) =>
+  return keepingSeal((pages) =>
     defer(() => {
       const count = new RewindCount();
       return pages.pipe(retry({ delay: (error) => rewind(error, count) }));
-    });
+    }),
+  );
 }

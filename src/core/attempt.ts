@@ -40,14 +40,14 @@ export interface Reporter {
   warn(code: string, message: string): void;
 }
 
-// Keyed by the signal, which survives a user's `{ ...request }`.
-const reporters = new WeakMap<AbortSignal, Reporter>();
+// It sits on the signal, which survives a user's `{ ...request }`. A WeakMap would keep each page until a full collection.
+const REPORTER = Symbol('reporter');
 
 export function attachReporter(request: PageRequest, reporter: Reporter): void {
-  reporters.set(request.signal, reporter);
+  Object.defineProperty(request.signal, REPORTER, { value: reporter, configurable: true });
 }
 
 /** `undefined` when the source is called outside a run. */
 export function reporterOf(request: PageRequest): Reporter | undefined {
-  return reporters.get(request.signal);
+  return (request.signal as { [REPORTER]?: Reporter } | undefined)?.[REPORTER];
 }

@@ -102,7 +102,7 @@ export class Dedupe {
     // Newest first, every version between the edge and the settled time has been read, so none of them is stored.
     const coveredBelow = order === 'desc' && edge !== undefined ? settledBelow(mark, mark.watermark) : undefined;
     const sifted: Sifted<T> = { fresh: [], rejected: [], duplicates: 0, belowFloor: 0, passedRange: false };
-    const onThisPage = new Set<string>();
+    const isKnown = this.#seen.testWith(sifted.fresh);
     const feed = page.pager.feed === true;
 
     for (const record of page.records) {
@@ -111,8 +111,8 @@ export class Dedupe {
         sifted.rejected.push(version);
         continue;
       }
-      const { key, time, scale } = version;
-      const known = this.#seen.has(key) || onThisPage.has(key);
+      const { time, scale } = version;
+      const known = isKnown(version);
       if (time !== undefined) {
         if (mark.scale === undefined) this.#useScale(scale!, page.walk.startedAt!);
         if (scale !== mark.scale) {
@@ -138,7 +138,6 @@ export class Dedupe {
         sifted.duplicates++;
         continue;
       }
-      onThisPage.add(key);
       sifted.fresh.push(version);
     }
     return sifted;

@@ -4,6 +4,7 @@ import type { Page, Pipeline } from './page.js';
 import { Run } from './run.js';
 import type { Session } from './session.js';
 import type { State } from './state.js';
+import { isSealed } from './verbatim.js';
 
 /** Where the pages of a pipeline end up: a sink, or a reader. */
 export interface Target<T> {
@@ -60,7 +61,9 @@ class Driver<T> {
       this.#waiting.push(subscriber);
       queueMicrotask(() => this.#pump());
     });
-    this.#subscription = this.#pipeline(runs).subscribe({
+    const pages = this.#pipeline(runs);
+    this.#session.sealed = isSealed(pages);
+    this.#subscription = pages.subscribe({
       next: (page) => this.#receive(page),
       error: (error: unknown) => this.#end({ error }),
       complete: () => this.#end('complete'),

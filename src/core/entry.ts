@@ -28,6 +28,11 @@ export class RecordEntry<T = unknown> implements Entry<T> {
     return this.#key ?? `${this.id ?? ''}#${digest(this.json)}`;
   }
 
+  /** Takes the record's JSON as the API spelled it, unless the key is made from the JSON and must not vary with that. */
+  useText(text: string): void {
+    if (this.#key !== undefined) this.#json ??= text;
+  }
+
   /** The same version, in another shape. */
   with<R>(record: R): RecordEntry<R> {
     return new RecordEntry(record, this.id, this.time, this.#key);

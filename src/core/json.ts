@@ -26,6 +26,10 @@ export class ExactNumber {
 /** A number token that is long or has an exponent. A match inside a string only costs time. */
 const RISKY_NUMBER = /(?:^|[:,[])\s*(-?(?:[\d.]{16,}(?:[eE][+-]?\d+)?|[\d.]+[eE][+-]?\d+))/g;
 
+/** Cheap tests, one of which every unsafe number passes. Written out, the first lets the engine skip ahead. */
+const MANY_DIGITS = new RegExp('[\\d.]'.repeat(16));
+const LARGE_EXPONENT = /\d[eE][+-]?\d\d\d+(?:[\s,\]}]|$)/;
+
 function toNumber(text: string): number | bigint | ExactNumber {
   const value = Number(text);
   if (isInteger(text)) return Number.isSafeInteger(value) ? value : BigInt(text);
@@ -34,6 +38,7 @@ function toNumber(text: string): number | bigint | ExactNumber {
 
 /** `JSON.parse`, except that a number which a double cannot hold becomes a `bigint` or an `ExactNumber`. */
 export function parseJson(text: string): unknown {
+  if (!MANY_DIGITS.test(text) && !LARGE_EXPONENT.test(text)) return JSON.parse(text);
   for (const match of text.matchAll(RISKY_NUMBER)) {
     if (typeof toNumber(match[1]!) !== 'number') {
       return parse(text, null, { parseNumber: toNumber, onDuplicateKey: ({ newValue }) => newValue });

@@ -9,6 +9,7 @@ import type { Page, Pipeline } from './page.js';
 import type { Pager, Step } from './pager.js';
 import { Run, attachFailure } from './run.js';
 import type { Source, SourceResponse } from './source.js';
+import { isSealed, seal } from './verbatim.js';
 import { type LoopMemory, type Walk, finishWalk, passRequest, requery, resumeWalk, walkChange } from './walk.js';
 
 /** How often a stale response is asked for again before the walk fails. */
@@ -188,7 +189,7 @@ class PageLoop<T, Body, Position> {
 /** Makes a paginator of a source and a pager. */
 export function paginate<T, Body, Position>(source: Source<T, Body>, pager: Pager<T, Body, Position>): Pipeline<T> {
   checkFunction(pager.name, 'the source', source);
-  return switchMap((run: Run) => {
+  const pages = switchMap((run: Run) => {
     if (!(run instanceof Run)) {
       throw new PageSyncError(
         'BAD_OPTIONS',
@@ -201,4 +202,5 @@ export function paginate<T, Body, Position>(source: Source<T, Body>, pager: Page
       return () => loop.cancel();
     });
   });
+  return isSealed(source) ? (runs) => seal(pages(runs)) : pages;
 }

@@ -64,6 +64,10 @@ export class Session {
   /** By code, so that each is given once. */
   readonly warnings: Map<string, string> = new Map();
   rewind: Rewind | undefined;
+  /** Whether no code of the user's stands between the source and the sink. */
+  sealed: boolean = false;
+  /** Told of each try as it is recorded. */
+  onAttempt: ((attempt: Attempt) => void) | undefined;
   rewinds: number = 0;
   retries: number = 0;
   /** Tries that no page has carried yet. */
@@ -81,6 +85,7 @@ export class Session {
   }
 
   record(attempt: Attempt): void {
+    this.onAttempt?.(attempt);
     if (attempt.outcome === 'retry') this.retries++;
     if (attempt.outcome === 'ok') this.#responses++;
     if (this.attempts.push(attempt) > MAX_PENDING_ATTEMPTS) this.attempts.shift();

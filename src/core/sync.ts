@@ -20,6 +20,7 @@ import { READ_OPTIONS, type ReadOptions, Session, toSettings } from './session.j
 import { RejectedEntriesError, type Sink } from './sink.js';
 import { BACKFILL_KEY, type State, decodeState, metaChange } from './state.js';
 import { DEFAULT_SINK_RETRIES, Store, checkSink } from './store.js';
+import { copyTexts } from './verbatim.js';
 
 export interface SyncOptions extends ReadOptions {
   /** Sets records that cannot be delivered aside, in the same commit as the rest. Default: such a record stops the run. */
@@ -75,6 +76,7 @@ class SinkTarget<T> implements Target<T> {
     const meta = metaChange(now, page.run.identity());
     const rejected = [...page.rejected];
     let entries = entriesOf(page);
+    if (this.#session.sealed) copyTexts(page.response.records, entries);
     for (;;) {
       const letters = this.#deadLetters(page, rejected, entries.length);
       this.#letters.add(letters);

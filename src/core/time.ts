@@ -69,6 +69,36 @@ function instantsIn(zone: string, wallMs: number): number[] {
   return [...offsets].filter((offset) => offsetAt(wallMs - offset) === offset).map((offset) => wallMs - offset);
 }
 
+const PLAIN_UTC = /^\d\d\d\d-\d\d-\d\dT\d\d:[0-5]\d:[0-5]\d(?:\.\d{1,9})?Z$/;
+/** The last hour met, as its digits and in ticks. A list's times are close together. */
+const lastHour = { digits: NaN, ticks: 0n };
+
+/** The number that the digits in a stretch of text spell. */
+function digitsIn(text: string, start: number, end: number): number {
+  let number = 0;
+  for (let index = start; index < end; index++) {
+    const digit = text.charCodeAt(index) - 48;
+    if (digit >= 0 && digit <= 9) number = number * 10 + digit;
+  }
+  return number;
+}
+
+/** The usual spelling, at a fraction of the cost. `undefined` for any other. */
+function parsePlainUtc(text: string): bigint | undefined {
+  if (!PLAIN_UTC.test(text)) return undefined;
+  const digits = digitsIn(text, 0, 13);
+  if (digits !== lastHour.digits) {
+    const ticks = parseInstant(`${text.slice(0, 13)}:00Z`);
+    if (typeof ticks === 'string') return undefined;
+    Object.assign(lastHour, { digits, ticks });
+  }
+  let nanoseconds = digitsIn(text, 14, 16) * 60 + digitsIn(text, 17, 19);
+  for (let index = 20; index < 29; index++) {
+    nanoseconds = nanoseconds * 10 + (index < text.length - 1 ? text.charCodeAt(index) - 48 : 0);
+  }
+  return lastHour.ticks + BigInt(nanoseconds);
+}
+
 /** The instant that a date string names, or the reason why it names none. */
 export function parseInstant(spelling: string, zone?: string): bigint | string {
   const text = spelling.trim();
@@ -110,6 +140,8 @@ export function parsePoint(value: unknown, { unit, zone }: TimeFormat): Point | 
       ? 'is an invalid Date'
       : { scale: 'time', ticks: fromMilliseconds(value.getTime()) };
   }
+  const plain = typeof value === 'string' ? parsePlainUtc(value) : undefined;
+  if (plain !== undefined) return { scale: 'time', ticks: plain };
   const number = scaleDecimal(value, unit === 'ms' ? 6 : 9);
   if (number !== undefined) {
     if (unit === undefined) return { scale: 'sequence', ticks: number };

@@ -4,6 +4,16 @@ import { formatPoint, parseInstant, parsePoint } from '../../src/core/time.js';
 
 const dates = fc.date({ min: new Date('0001-01-02'), max: new Date('9999-12-30'), noInvalidDate: true });
 
+test('the usual spelling means the same as any other, with any number of decimals', () => {
+  fc.assert(
+    fc.property(dates, fc.stringMatching(/^(\.\d{1,12})?$/), (date, fraction) => {
+      const text = date.toISOString().slice(0, 19) + fraction;
+      expect(parsePoint(`${text}Z`, {})).toEqual({ scale: 'time', ticks: parseInstant(`${text}+00:00`) });
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});
+
 test('agrees with Date on any time, at any offset', () => {
   fc.assert(
     fc.property(dates, fc.integer({ min: -14 * 60, max: 14 * 60 }), (date, offset) => {
@@ -53,4 +63,5 @@ test.each([
   'now',
 ])('gives a reason for %j', (text) => {
   expect(parseInstant(text)).toBeTypeOf('string');
+  expect(parsePoint(text, {})).toBeTypeOf('string');
 });

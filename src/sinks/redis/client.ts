@@ -6,7 +6,7 @@ import { badOption } from '../../core/options.js';
 export interface RedisClient {
   readonly options: { readonly keyPrefix?: string | undefined };
   readonly isCluster: boolean;
-  call(command: string, args: string[]): Promise<unknown>;
+  call(command: string, args: (string | Buffer)[]): Promise<unknown>;
   duplicate(): Pick<RedisClient, 'call'> & { on(event: 'error', listener: () => void): unknown; disconnect(): void };
 }
 
@@ -33,6 +33,8 @@ export function toBatchSize(owner: string, option: string, value: number): numbe
   throw badOption(owner, option, `a whole number from 1 to ${MAX_BATCH}`, value);
 }
 
+export type Argument = string | Buffer;
+
 export interface Script {
   readonly source: string;
   readonly sha: string;
@@ -47,14 +49,14 @@ export async function evaluate<Reply>(
   redis: RedisClient,
   { source, sha }: Script,
   keys: readonly string[],
-  args: readonly string[],
+  args: readonly Argument[],
 ): Promise<Reply> {
-  const rest = [String(keys.length), ...keys].concat(args);
+  const rest = [String(keys.length), ...keys, ...args];
   try {
-    return (await redis.call('evalsha', [sha].concat(rest))) as Reply;
+    return (await redis.call('evalsha', [sha, ...rest])) as Reply;
   } catch (error) {
     if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-    return (await redis.call('eval', [source].concat(rest))) as Reply;
+    return (await redis.call('eval', [source, ...rest])) as Reply;
   }
 }
 
@@ -70,6 +72,7 @@ const REMEDIES: readonly { readonly reply: RegExp; readonly remedy: string; read
   },
   { reply: /^WRONGTYPE/, remedy: 'Choose another stream, or delete that key.' },
   { reply: /^EXHAUSTED/, remedy: 'Choose another stream.' },
+  { reply: /^READONLY|readonly replica/, remedy: 'This server is a replica: connect to the primary.', retryable: true },
   { reply: /^OOM/, remedy: 'Redis is full: free memory or raise maxmemory, then run again.', retryable: true },
 ];
 

@@ -84,9 +84,10 @@ return {'ok', redis.call('HGETALL', state)}
 /**
  * ARGV[3]    the commit's id
  * ARGV[4]    its parent, or ''
- * ARGV[5]    the number of entries
- * ARGV[6]    the number of fields to set
- * ARGV[7..]  data and key of each entry, then name and value of each field to set, then the fields to delete
+ * ARGV[5]    the data of the entries, one a line
+ * ARGV[6]    their keys, as a JSON array
+ * ARGV[7]    the number of fields to set
+ * ARGV[8..]  name and value of each field to set, then the fields to delete
  *
  * Replies {'committed'} or {'conflict'}.
  */
@@ -95,10 +96,10 @@ ${LOAD}${RUNNER}${FENCE}
 if head == ARGV[3] then return {'committed'} end
 if head ~= ARGV[4] then return {'conflict'} end
 
-local firstSet = 7 + 2 * tonumber(ARGV[5])
-local firstDelete = firstSet + 2 * tonumber(ARGV[6])
+local keys = cjson.decode(ARGV[6])
+local firstDelete = 8 + 2 * tonumber(ARGV[7])
 local writes = {{'HSET', state, 'head', ''}, {'HDEL', state, 'head'}}
-if firstSet > 7 then
+if #keys > 0 then
   ${CHECK_STREAM}
   if streamType == 'stream' then
     local info = redis.call('XINFO', 'STREAM', stream)
@@ -116,9 +117,13 @@ for _, write in ipairs(writes) do
   end
 end
 
-local call, argv = redis.call, ARGV
-for i = 7, firstSet - 1, 2 do call('XADD', stream, '*', 'data', argv[i], 'key', argv[i + 1]) end
-for i = firstSet, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end
+local call, find, sub, argv, lines, start = redis.call, string.find, string.sub, ARGV, ARGV[5], 1
+for i = 1, #keys do
+  local stop = find(lines, '\\n', start, true) or 0
+  call('XADD', stream, '*', 'data', sub(lines, start, stop - 1), 'key', keys[i])
+  start = stop + 1
+end
+for i = 8, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end
 for i = firstDelete, #argv do call('HDEL', state, argv[i]) end
 save(argv[3])
 return {'committed'}

@@ -4,7 +4,15 @@ import type { Untyped } from '../../core/field.js';
 import { type Duration, checkOptions, toMilliseconds } from '../../core/options.js';
 import { show } from '../../core/show.js';
 import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
-import { type RedisClient, type Script, checkClient, checkName, evaluate, redisError } from './client.js';
+import {
+  type Argument,
+  type RedisClient,
+  type Script,
+  checkClient,
+  checkName,
+  evaluate,
+  redisError,
+} from './client.js';
 import { COMMIT, HASH_FORMAT, OPEN, READ, REMOVE, STATE_FIELD_PREFIX } from './sink-scripts.js';
 import { stateKey } from './state-key.js';
 import { trimAcknowledged } from './trim.js';
@@ -25,16 +33,17 @@ const NAME = 'redisSink';
 
 type Reply = [status: string, detail: Untyped];
 
-/** The arguments of `COMMIT`. This and `evaluate` are the hot path. */
-function commitArguments(epoch: string, token: string, { id, parent, entries, state }: Commit): string[] {
-  const args = [epoch, token, id, parent ?? '', String(entries.length), ''];
-  for (const entry of entries) args.push(entry.json, entry.key);
+/** The arguments of `COMMIT`. The entries go in two of them, because ioredis spends more on an argument than Lua on a split. */
+function commitArguments(epoch: string, token: string, { id, parent, entries, state }: Commit): Argument[] {
+  const lines = Buffer.from(entries.map((entry) => entry.json).join('\n'));
+  const keys = JSON.stringify(entries.map((entry) => entry.key.toWellFormed()));
+  const args = [epoch, token, id, parent ?? '', lines, keys, ''];
   const deleted: string[] = [];
   for (const [key, value] of state) {
     if (value === null) deleted.push(STATE_FIELD_PREFIX + key);
     else args.push(STATE_FIELD_PREFIX + key, value);
   }
-  args[5] = String(state.size - deleted.length);
+  args[6] = String(state.size - deleted.length);
   return args.concat(deleted);
 }
 
@@ -89,7 +98,7 @@ export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOpt
   let epoch: string | undefined;
   let fenced = false;
 
-  async function run(verb: string, script: Script, args: readonly string[]): Promise<Reply> {
+  async function run(verb: string, script: Script, args: readonly Argument[]): Promise<Reply> {
     const reply = await evaluate<Reply>(redis, script, [stream, key], args).catch((error: unknown) => {
       throw redisError('SINK_FAILED', `${NAME}: could not ${verb} ${show(stream)}`, error);
     });
@@ -98,7 +107,7 @@ export function redisSink<T = Untyped>(redis: RedisClient, options: RedisSinkOpt
     return reply;
   }
 
-  async function runAsOwner(verb: string, script: Script, args: readonly string[]): Promise<Reply> {
+  async function runAsOwner(verb: string, script: Script, args: readonly Argument[]): Promise<Reply> {
     if (fenced) throw fencedError(name);
     const reply = await run(verb, script, args);
     fenced ||= reply[0] === 'fenced';
