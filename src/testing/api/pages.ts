@@ -1,0 +1,193 @@
+import type { Collection, Place, Version } from './collection.js';
+import type { RequestFault } from './events.js';
+import type { ApiSettings } from './options.js';
+
+/** A request, however it came. Times are epoch milliseconds. */
+export interface Query {
+  readonly since?: number | undefined;
+  readonly until?: number | undefined;
+  readonly limit?: number | undefined;
+  readonly after?: Place | undefined;
+  readonly cursor?: string | undefined;
+  readonly offset?: number | undefined;
+  readonly page?: number | undefined;
+}
+
+export interface Listing {
+  readonly rows: readonly Version[];
+  readonly more: boolean;
+  readonly token?: string | undefined;
+  readonly total: number;
+  /** The clock when it was read. */
+  readonly date: number;
+  /** The fault that shaped it. */
+  readonly fault?: RequestFault['type'] | undefined;
+}
+
+export interface Refusal {
+  readonly status: number | 'reset';
+  readonly reason: string;
+}
+
+export type Reply = Listing | Refusal;
+
+/** What an opaque token holds. It keeps the range of the request that began its pass. */
+interface Token {
+  readonly epoch: number;
+  /** Makes each token differ from all others. */
+  readonly serial: number;
+  readonly since?: number | undefined;
+  readonly until?: number | undefined;
+  readonly after?: Place | undefined;
+  /** After two pages changed places: the rows up to `upTo` are owed, and then the list goes on after `resume`. */
+  readonly owed?: { readonly upTo: Place; readonly resume: Place } | undefined;
+}
+
+const EXPIRED: Refusal = { status: 410, reason: 'the position has expired' };
+/** How many answers are kept for replays. */
+const REMEMBERED = 64;
+
+function placeOf({ time, id }: Version): Place {
+  return { time, id };
+}
+
+export function isFirstPage({ after, cursor, offset, page }: Query): boolean {
+  return after === undefined && cursor === undefined && !offset && (page ?? 1) === 1;
+}
+
+/** Cuts the collection into pages, in each style, and applies the faults that are due. */
+export class Pages {
+  readonly #settings: ApiSettings;
+  readonly #collection: Collection;
+  readonly #faults: RequestFault[] = [];
+  /** Recent answers, each with the position that it was for and the one that it led to. */
+  readonly #answers: { readonly from: string; readonly to: string; readonly listing: Listing }[] = [];
+  #epoch: number = 0;
+  #tokens: number = 0;
+  /** A key or an offset cannot show its age, so all are refused from an expiry until a first page is asked for. */
+  #refusing: boolean = false;
+
+  constructor(settings: ApiSettings, collection: Collection) {
+    this.#settings = settings;
+    this.#collection = collection;
+  }
+
+  expire(): void {
+    this.#epoch++;
+    this.#refusing = !this.#settings.tokens;
+  }
+
+  arm(fault: RequestFault): void {
+    this.#faults.push(fault);
+  }
+
+  disarm(): void {
+    this.#faults.length = 0;
+  }
+
+  answer(asked: Query): Reply {
+    const { broken, filters, order, tokens, pageSize = 100 } = this.#settings;
+    const failure = this.#take('fail');
+    if (failure) return { status: failure.with, reason: 'a simulated failure' };
+    let query = filters ? asked : { ...asked, since: undefined, until: undefined };
+    if (broken === 'ignoresPosition') query = { since: query.since, until: query.until, limit: query.limit };
+    if (isFirstPage(query)) this.#refusing = false;
+    if (this.#refusing) return EXPIRED;
+
+    const from = nameOf(query, order);
+    const replayed = this.#replay(from);
+    if (replayed) return replayed;
+    const size = Math.min(query.limit ?? Infinity, pageSize);
+    const reply = tokens ? this.#byToken(query, size) : this.#byPlace(query, size);
+    if ('rows' in reply && reply.more) {
+      const to = nameOf({ ...query, cursor: reply.token, after: reply.rows.at(-1) }, order);
+      if (this.#answers.unshift({ from, to, listing: reply }) > REMEMBERED) this.#answers.pop();
+    }
+    return reply;
+  }
+
+  #take<K extends RequestFault['type']>(type: K): Extract<RequestFault, { type: K }> | undefined {
+    const index = this.#faults.findIndex((fault) => fault.type === type);
+    return index < 0 ? undefined : (this.#faults.splice(index, 1)[0] as Extract<RequestFault, { type: K }>);
+  }
+
+  /** Only an answer that led to this position is replayed: any other would skip rows in a way that no client can see. */
+  #replay(position: string): Listing | undefined {
+    let answer = this.#answers.find(({ to }) => to === position);
+    const fault = answer && this.#take('replay');
+    if (!fault) return undefined;
+    for (let back = 1; back < fault.back; back++)
+      answer = this.#answers.find(({ to }) => to === answer!.from) ?? answer;
+    return { ...answer!.listing, fault: 'replay' };
+  }
+
+  #indexAfter(list: readonly Version[], after: Place | undefined, inclusive: boolean = false): number {
+    if (!after) return 0;
+    const index = list.findIndex((row) => this.#collection.compare(row, after) >= (inclusive ? 0 : 1));
+    return index < 0 ? list.length : index;
+  }
+
+  #byPlace({ since, until, after, offset = 0, page = 1 }: Query, size: number): Listing {
+    const { style, inclusive, broken } = this.#settings;
+    const list = this.#collection.list(since, until);
+    let start = style === 'keyset' ? this.#indexAfter(list, after, inclusive) : offset;
+    if (style === 'page' && page > 1) start = (page - 1) * size;
+    if (broken === 'repeatsLastPage' && start >= list.length) start = lastPageOf(list, size);
+    // A page that overlaps the one before must hold two records to get anywhere.
+    const least = style === 'keyset' && !inclusive ? 1 : 2;
+    const short = style !== 'page' && Math.min(size, list.length - start) > least && this.#take('short');
+    const rows = list.slice(start, start + (short ? least : size));
+    const more = start + rows.length < list.length || (broken === 'repeatsLastPage' && rows.length > 0);
+    return { rows, more, total: list.length, date: this.#collection.now, fault: short ? 'short' : undefined };
+  }
+
+  #byToken({ cursor, since, until }: Query, size: number): Reply {
+    const { broken } = this.#settings;
+    const token = cursor === undefined ? { epoch: this.#epoch, serial: 0, since, until } : decodeToken(cursor);
+    if (!token) return { status: 400, reason: 'the cursor is not one of this API' };
+    if (token.epoch !== this.#epoch) return EXPIRED;
+    const list = this.#collection.list(token.since, token.until);
+    const give = (rows: Version[], next: Partial<Token> | undefined, fault?: Listing['fault']): Listing => {
+      const serial = broken === 'cyclesTokens' ? 0 : ++this.#tokens;
+      const text = next && encodeToken({ ...token, owed: undefined, ...next, serial });
+      return { rows, more: text !== undefined, token: text, total: list.length, date: this.#collection.now, fault };
+    };
+    if (this.#take('empty')) return give([], token, 'empty');
+
+    let start = this.#indexAfter(list, token.after);
+    if (token.owed)
+      return give(list.slice(start, this.#indexAfter(list, token.owed.upTo)), { after: token.owed.resume });
+    if (start + size < list.length && this.#take('reorder')) {
+      const rows = list.slice(start + size, start + 2 * size);
+      return give(rows, { owed: { upTo: placeOf(list[start + size - 1]!), resume: placeOf(rows.at(-1)!) } }, 'reorder');
+    }
+    if (broken === 'repeatsLastPage' && start >= list.length) start = lastPageOf(list, size);
+    const short = Math.min(size, list.length - start) > 1 && this.#take('short');
+    const rows = list.slice(start, start + (short ? 1 : size));
+    const goesOn = start + rows.length < list.length || (broken === 'repeatsLastPage' && rows.length > 0);
+    if (goesOn) return give(rows, { after: placeOf(rows.at(-1)!) }, short ? 'short' : undefined);
+    return give(rows, broken === 'cyclesTokens' ? { after: undefined } : undefined);
+  }
+}
+
+function lastPageOf(list: readonly Version[], size: number): number {
+  return list.length <= size ? 0 : Math.floor((list.length - 1) / size) * size;
+}
+
+/** Equal for two requests at one position of one range. An offset or a page number has no such name. */
+function nameOf({ cursor, after, since, until }: Query, order: ApiSettings['order']): string {
+  return cursor ?? `${since} ${until} ${order === 'any' || after?.time} ${after?.id}`;
+}
+
+function encodeToken({ epoch, serial, since, until, after, owed }: Token): string {
+  return Buffer.from(JSON.stringify({ epoch, serial, since, until, after, owed })).toString('base64url');
+}
+
+function decodeToken(cursor: string): Token | undefined {
+  try {
+    const token = JSON.parse(Buffer.from(cursor, 'base64url').toString()) as Token;
+    return Number.isInteger(token.epoch) ? token : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,81 @@
+import { inspect } from 'node:util';
+import type { Untyped } from '../../core/field.js';
+import { type Collection, type Version, readTime } from '../api/collection.js';
+import type { ApiSettings } from '../api/options.js';
+import { Violation, nameOf } from './story.js';
+
+export type Expected = (record: Untyped) => unknown;
+
+function canonical(value: unknown): string {
+  return JSON.stringify(value, (_key, part: unknown) => {
+    if (typeof part === 'bigint') return String(part);
+    if (typeof part !== 'object' || part === null || Array.isArray(part)) return part;
+    return Object.fromEntries(Object.entries(part).toSorted(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+/** Judges a sink's records by the API's own ledger. It uses nothing of the code that it judges. */
+export class Oracle {
+  readonly #settings: ApiSettings;
+  readonly #collection: Collection;
+  readonly #expected: Expected | undefined;
+  /** What each version of the ledger looks like in the sink. `undefined` if it should not be there. */
+  readonly #keys: (string | undefined)[] = [];
+  /** Several versions look alike only if `expected` drops what tells them apart. */
+  readonly #versions = new Map<string, Version[]>();
+
+  constructor(settings: ApiSettings, collection: Collection, expected: Expected | undefined) {
+    this.#settings = settings;
+    this.#collection = collection;
+    this.#expected = expected;
+  }
+
+  nameOf(record: unknown): string {
+    const version = this.#versionsLike(this.#keyOf(record))?.[0];
+    return version ? nameOf(version) : inspect(record, { breakLength: Infinity, compact: true });
+  }
+
+  /** Nothing invented, no version twice, and every live version among the first `due` of the ledger present. */
+  check(records: readonly unknown[], due: number, atLeastOnce: boolean): void {
+    const counts = new Map<string, number>();
+    for (const record of records) {
+      const key = this.#keyOf(record);
+      const versions = this.#versionsLike(key);
+      if (!versions) {
+        const hint = this.#expected ? '' : ' (if the pipeline changes the id or the time, say how with "expected")';
+        throw new Violation(`${this.nameOf(record)} arrived, which is no version of the API's${hint}`);
+      }
+      counts.set(key, (counts.get(key) ?? 0) + 1);
+      if (counts.get(key)! > versions.length && !atLeastOnce)
+        throw new Violation(`${nameOf(versions[0]!)} arrived twice`);
+    }
+    this.#catchUp();
+    for (const version of this.#collection.live) {
+      const key = this.#keys[version.serial];
+      if (version.serial < due && key !== undefined && !counts.has(key))
+        throw new Violation(`${nameOf(version)} never arrived`);
+    }
+  }
+
+  #keyOf(record: Untyped): string {
+    if (this.#expected) return canonical(record);
+    const { idField, timeField, revision } = this.#settings;
+    return `${record?.[idField]} ${readTime(this.#settings, record?.[timeField])} ${revision && record?.[revision]}`;
+  }
+
+  #versionsLike(key: string): Version[] | undefined {
+    this.#catchUp();
+    return this.#versions.get(key);
+  }
+
+  #catchUp(): void {
+    const { ledger } = this.#collection;
+    while (this.#keys.length < ledger.length) {
+      const version = ledger[this.#keys.length]!;
+      const record = this.#expected ? this.#expected({ ...version.record }) : version.record;
+      const key = record === undefined ? undefined : this.#keyOf(record);
+      this.#keys.push(key);
+      if (key !== undefined) this.#versions.set(key, [...(this.#versions.get(key) ?? []), version]);
+    }
+  }
+}

@@ -1,0 +1,239 @@
+import { PageSyncError, messageOf } from '../../core/errors.js';
+import type { Untyped } from '../../core/field.js';
+import type { Pipeline } from '../../core/page.js';
+import type { Source } from '../../core/source.js';
+import { START } from '../api/collection.js';
+import type { ApiEvent } from '../api/events.js';
+import { type ApiSettings, DAY } from '../api/options.js';
+import { type ListenOptions, type Listener, serve } from '../api/serve.js';
+import { Simulator } from '../api/simulator.js';
+import type { SinkFixtureFactory } from '../fixture.js';
+import type { History, ProcessEvent } from '../histories.js';
+import { Network } from './network.js';
+import { type Expected, Oracle } from './oracle.js';
+import { Runner } from './runner.js';
+import { Store } from './store.js';
+import { Violation, clock, describeEvent, listed, nameOf } from './story.js';
+import { World, isApisFault } from './world.js';
+
+export interface PipelineContext {
+  /** Resolves when the scheduler chooses. Await it in an async operator, in place of real work. */
+  readonly pause: () => Promise<void>;
+  /** With the `http` option, the address of the simulated API. */
+  readonly url: string;
+}
+
+export interface Setup {
+  readonly api: ApiSettings;
+  readonly pipeline: (source: Source<Untyped>, context: PipelineContext) => Pipeline<Untyped>;
+  readonly sink: SinkFixtureFactory;
+  readonly expected: Expected | undefined;
+  readonly http: ListenOptions | undefined;
+  /** Real milliseconds. */
+  readonly stallTimeout: number;
+}
+
+/** Runs in a row that may fail on a quiet API with nothing committed. */
+const MAX_FUTILE_RUNS = 5;
+/** Further than any lookback, and than any future-dated row. */
+const AGES = 3650 * DAY;
+
+/** Plays one history. Each method throws a `Violation` as soon as there is one. */
+export class Play {
+  readonly world: World;
+  readonly #setup: Setup;
+  readonly #history: History;
+  readonly #runners: Runner[] = [];
+  /** Runners that may yet say that they are done, on the strength of a commit that the store has lost. */
+  readonly #misled = new Set<object>();
+  #listener: Listener | undefined;
+
+  constructor(setup: Setup, history: History, network: Network) {
+    const { records, pageSize = 2, prefetch = 1, skew = 0 } = history;
+    const settings: ApiSettings = {
+      ...setup.api,
+      pageSize: setup.api.pageSize ?? pageSize,
+      record: records ? (n) => records[n % records.length]! : setup.api.record,
+    };
+    const simulator = new Simulator(settings);
+    const { collection } = simulator;
+    this.#setup = setup;
+    this.#history = history;
+    this.world = new World({
+      simulator,
+      network,
+      store: new Store(setup.sink),
+      oracle: new Oracle(settings, collection, setup.expected),
+      // A second retry of the sink would wait in real time.
+      syncOptions: { prefetch, now: () => collection.now + skew, stallTimeout: setup.stallTimeout, sinkRetries: 1 },
+    });
+  }
+
+  /** Plays the events, and then lets the API go quiet. False if a broken API ended the walks with a named error. */
+  async run(): Promise<boolean> {
+    const { world } = this;
+    await this.#begin();
+    for (const event of this.#history.events) await this.#apply(event);
+
+    world.simulator.pages.disarm();
+    world.commitFaults.length = 0;
+    world.allowRequests();
+    await this.#drain();
+    world.network.instant = true;
+    // A walk that was under way may have passed the last changes.
+    const { ledger } = world.simulator.collection;
+    do if (!(await this.#walk())) return false;
+    while (world.due < ledger.length);
+    return true;
+  }
+
+  /** Lets everything grow old, walks once more for one new record, and returns the state that is left. */
+  async settledState(): Promise<ReadonlyMap<string, string> | undefined> {
+    await this.#apply({ type: 'tick', ms: AGES });
+    await this.#apply({ type: 'insert' });
+    if (!(await this.#walk())) return undefined;
+    return (await this.world.store.read(this.#runners.at(-1)!.handle)).state;
+  }
+
+  async dispose(): Promise<void> {
+    this.world.over = true;
+    for (const runner of this.#runners) runner.unsubscribe();
+    await this.#listener?.close();
+    await this.world.store.dispose();
+  }
+
+  async #begin(): Promise<void> {
+    const { world } = this;
+    const { collection, settings } = world.simulator;
+    const { rows, skew } = this.#history;
+    const first = rows.map((age) => collection.insert(age));
+    world.story.add(() => {
+      const held = listed(first.map((row) => `${nameOf(row)} (${clock(row.time)})`));
+      const ours = skew ? ` Our clock says ${clock(START + skew)}.` : '';
+      return `It is ${clock(START)}. The API holds ${held}, and serves ${settings.pageSize} a page.${ours}`;
+    });
+    await world.store.create();
+    if (!this.#setup.http) return;
+    this.#listener = await serve(settings, this.#setup.http, async (query) => {
+      await world.network.hop();
+      return world.answer('a client', query);
+    });
+  }
+
+  async #apply(event: ApiEvent | ProcessEvent): Promise<void> {
+    const { world } = this;
+    const { story, simulator } = world;
+    const running = this.#runners.findLast((runner) => runner.running);
+    world.allowRequests();
+    switch (event.type) {
+      case 'proceed':
+        if (!running) this.#start();
+        for (let step = 0; step < event.steps && (await this.#step()); step++);
+        return;
+      case 'finish':
+        if (!running) this.#start();
+        return this.#drain();
+      case 'rival':
+        return this.#spawn().start();
+      case 'crash':
+        if (running) story.add(() => `${running.name} crashes`);
+        return (running ?? this.#runners.at(-1))?.crash();
+      case 'unsubscribe':
+        if (running) story.add(() => `${running.name} is unsubscribed`);
+        return running?.unsubscribe();
+      case 'crashAtCommit':
+        return void world.commitFaults.push(event.when);
+      case 'commitFault':
+        return void world.commitFaults.push(event.how);
+      case 'loseCommits':
+        return this.#loseCommits(event.count);
+      default: {
+        const line = describeEvent(event, simulator.apply(event), simulator.collection.now);
+        if (line) story.add(line);
+        world.allowRequests();
+      }
+    }
+  }
+
+  async #loseCommits(count: number): Promise<void> {
+    const { world } = this;
+    if (world.store.log.length === 0) return;
+    const lost = await world.store.lose(count);
+    const names = (): string[] =>
+      lost.flatMap(({ commit }) => commit.entries.map(({ record }) => world.oracle.nameOf(record)));
+    world.story.add(() => `the store loses its last ${lost.length} commit(s), which held ${listed(names())}`);
+    world.due = lost[0]!.due;
+    world.betweenWalks = false;
+    for (const runner of this.#runners) if (runner.running) this.#misled.add(runner);
+  }
+
+  #spawn(): Runner {
+    const { world } = this;
+    const { length } = this.#runners;
+    const name = String.fromCodePoint(65 + (length % 26)) + (length < 26 ? '' : Math.floor(length / 26));
+    const context = { pause: world.network.hop, url: this.#listener?.url ?? '' };
+    const runner = new Runner(world, name, (source) => this.#setup.pipeline(source, context));
+    this.#runners.push(runner);
+    return runner;
+  }
+
+  /** The newest process runs again, as under `retry` or `repeat`. If it is gone, a new one does. */
+  #start(): void {
+    const newest = this.#runners.at(-1);
+    const runner = newest && !newest.retired ? newest : this.#spawn();
+    this.#misled.delete(runner);
+    runner.start();
+  }
+
+  /** Lets one message arrive. False if there is none, and no run that could send one. */
+  async #step(): Promise<boolean> {
+    const { world } = this;
+    const { network } = world;
+    const isRunning = (): boolean => this.#runners.some((runner) => runner.running);
+    while (network.idle && isRunning() && !world.violation && world.claims.length === 0) {
+      if (!(await network.expect(2 * this.#setup.stallTimeout)) && network.idle && isRunning())
+        throw new Violation('the run hangs: it neither asks for a page nor ends');
+    }
+    const delivers = !network.idle && !world.violation;
+    if (delivers) await network.deliver();
+    if (world.violation) throw world.violation;
+    for (const { runner } of world.claims.splice(0)) {
+      if (this.#misled.has(runner)) continue;
+      await this.#check(world.due);
+      // With a rival about, or an older runner's word for it, the next walk may have begun already.
+      world.betweenWalks = !isRunning() && !world.store.isSuperseded(runner.handle);
+    }
+    return delivers || isRunning();
+  }
+
+  async #drain(): Promise<void> {
+    while (await this.#step());
+  }
+
+  async #check(due: number): Promise<void> {
+    const { oracle, store } = this.world;
+    oracle.check(await store.records(), due, store.atLeastOnce);
+  }
+
+  /** Runs on the quiet API until one run is done. False if a broken API prevents that. */
+  async #walk(): Promise<boolean> {
+    const { world } = this;
+    const { store, errors, simulator } = world;
+    world.allowRequests();
+    for (let futile = 0; ;) {
+      const [commits, failures] = [store.log.length, errors.length];
+      this.#start();
+      await this.#drain();
+      if (errors.length === failures) return true;
+      const error = errors.at(-1);
+      if (simulator.settings.broken && isApisFault(error)) {
+        await this.#check(0);
+        return false;
+      }
+      futile = store.log.length > commits ? 0 : futile + 1;
+      if (futile < MAX_FUTILE_RUNS) continue;
+      const code = error instanceof PageSyncError ? `${error.code}: ` : '';
+      throw new Violation(`the sync is stuck: every run fails with ${code}${messageOf(error)}`, { cause: error });
+    }
+  }
+}

@@ -1,0 +1,131 @@
+import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
+import type { SinkFixture, SinkFixtureFactory } from '../fixture.js';
+import { cutCommit } from './cut-commit.js';
+import { Violation } from './story.js';
+
+const NAME = 'main';
+
+/** One runner's sink value. */
+export class Handle {
+  readonly runner: string;
+  /** Made on first use, and again after the store has been rebuilt. */
+  sink: Sink | undefined;
+  /** Counts from 1, in the order of first opening. 0 until then. */
+  epoch: number = 0;
+  isOpen: boolean = false;
+
+  constructor(runner: string) {
+    this.runner = runner;
+  }
+}
+
+export interface Applied {
+  readonly commit: Commit;
+  /** How many versions the API had made before the walk of this commit began, at least. */
+  readonly due: number;
+}
+
+/** The sink under test, with a log of its commits. Calls come one at a time. */
+export class Store {
+  readonly log: Applied[] = [];
+  readonly #factory: SinkFixtureFactory;
+  #fixture: SinkFixture | undefined;
+  /** Those that have opened, in that order. */
+  readonly #owners: Handle[] = [];
+  /** Those that have a sink on the present fixture. */
+  readonly #used: Handle[] = [];
+  /** Values that had been fenced when the store was rebuilt. */
+  #fencedUpTo: number = 0;
+
+  constructor(factory: SinkFixtureFactory) {
+    this.#factory = factory;
+  }
+
+  async create(): Promise<void> {
+    this.#fixture = await this.#factory();
+  }
+
+  get atLeastOnce(): boolean {
+    return this.#fixture!.atLeastOnce === true;
+  }
+
+  async records(): Promise<unknown[]> {
+    return this.#fixture!.records();
+  }
+
+  isSuperseded(handle: Handle): boolean {
+    return handle.epoch > 0 && handle.epoch < this.#owners.length;
+  }
+
+  async open(handle: Handle): Promise<Checkpoint> {
+    const checkpoint = await this.#sinkOf(handle).open();
+    handle.isOpen = true;
+    handle.epoch ||= this.#owners.push(handle);
+    return checkpoint;
+  }
+
+  read(handle: Handle): Promise<Checkpoint> {
+    return this.#sinkOf(handle).read();
+  }
+
+  async close(handle: Handle): Promise<void> {
+    handle.isOpen = false;
+    await handle.sink?.close?.();
+  }
+
+  async commit(handle: Handle, commit: Commit, due: number): Promise<'committed' | 'conflict'> {
+    const outcome = await this.#sinkOf(handle).commit(commit);
+    if (outcome === 'committed' && this.log.at(-1)?.commit !== commit) this.log.push({ commit, due });
+    if (this.isSuperseded(handle)) {
+      const newer = this.#owners.at(-1)!.runner;
+      throw new Violation(
+        `${handle.runner} was not fenced: the sink answered '${outcome}' after ${newer} had taken over`,
+      );
+    }
+    return outcome;
+  }
+
+  /** The process dies in the middle of this commit. */
+  async commitPartly(handle: Handle, commit: Commit, due: number): Promise<void> {
+    await Promise.allSettled([(async () => this.#sinkOf(handle).commit(cutCommit(commit)))()]);
+    await this.close(handle);
+    const [found] = await Promise.allSettled([(async () => this.read(handle))()]);
+    if (found.status === 'fulfilled' && found.value.head === commit.id) this.log.push({ commit, due });
+  }
+
+  /** Builds the store anew from its log, without the last commits. Who has been fenced stays so. */
+  async lose(count: number): Promise<Applied[]> {
+    const lost = this.log.splice(-count);
+    const newest = this.#owners.at(-1)!;
+    const wasOpen = newest.isOpen;
+    await this.dispose();
+    await this.create();
+    const restorer = this.#fixture!.create(NAME);
+    await restorer.open();
+    for (const { commit } of this.log) await restorer.commit(commit);
+    await restorer.close?.();
+    this.#fencedUpTo = newest.epoch - 1;
+    await this.open(newest);
+    if (!wasOpen) await this.close(newest);
+    return lost;
+  }
+
+  async dispose(): Promise<void> {
+    const fixture = this.#fixture;
+    this.#fixture = undefined;
+    try {
+      for (const handle of this.#used.splice(0)) {
+        await this.close(handle);
+        handle.sink = undefined;
+      }
+    } finally {
+      await fixture?.dispose?.();
+    }
+  }
+
+  #sinkOf(handle: Handle): Sink {
+    if (handle.epoch > 0 && handle.epoch <= this.#fencedUpTo) throw fencedError(NAME);
+    if (!handle.sink) this.#used.push(handle);
+    return (handle.sink ??= this.#fixture!.create(NAME));
+  }
+}

@@ -1,0 +1,98 @@
+import { START, type Version } from '../api/collection.js';
+import type { ApiEvent } from '../api/events.js';
+import { DAY } from '../api/options.js';
+import { type Query, type Refusal, type Reply, isFirstPage } from '../api/pages.js';
+
+/** A broken promise. Its message is the last line of the story. */
+export class Violation extends Error {}
+
+/** Of a longer story, only the start and the end are told. */
+const MAX_LINES = 80;
+
+/** What happened, in order. Lines are made only when the story is told, as most never are. */
+export class Story {
+  readonly #lines: (() => string)[] = [];
+
+  add(line: () => string): void {
+    this.#lines.push(line);
+  }
+
+  tell(): string[] {
+    const lines = this.#lines.map((line) => line());
+    const cut = lines.length - MAX_LINES;
+    return cut > 0 ? lines.toSpliced(MAX_LINES - 20, cut, `... ${cut} more lines ...`) : lines;
+  }
+}
+
+/** A time of day, with its distance in days from the first day. */
+export function clock(time: number): string {
+  const days = Math.floor(time / DAY) - Math.floor(START / DAY);
+  const text = new Date(time).toISOString().slice(11, 23).replace('.000', '');
+  return days === 0 ? text : `${text}${days > 0 ? '+' : ''}${days}d`;
+}
+
+export function span(ms: number): string {
+  const units = [
+    ['d', DAY],
+    ['h', 3_600_000],
+    ['m', 60_000],
+    ['s', 1000],
+    ['ms', 1],
+  ] as const;
+  const [unit, size] = units.find(([, length]) => ms % length === 0) ?? units[4];
+  return `${ms / size}${unit}`;
+}
+
+/** `102` is a record's first version, and `102v2` its second. */
+export function nameOf({ id, revision }: Version): string {
+  return revision === 1 ? `${id}` : `${id}v${revision}`;
+}
+
+export function listed(names: readonly string[]): string {
+  if (names.length === 0) return 'nothing';
+  return names.length > 12 ? `${names.slice(0, 10).join(', ')} and ${names.length - 10} more` : names.join(', ');
+}
+
+/** `undefined` for an event that shows only in what it does to a request. */
+export function describeEvent(event: ApiEvent, versions: readonly Version[], now: number): (() => string) | undefined {
+  if (event.type === 'tick') return () => `${span(event.ms)} pass: it is ${clock(now)}`;
+  if (event.type === 'expire') return () => 'every position expires';
+  const [first] = versions;
+  if (!first) return undefined;
+  if (event.type === 'delete') return () => `${first.id} is deleted`;
+  return () => {
+    const off = first.time < now ? `, ${span(now - first.time)} late` : first.time > now ? ', in the future' : '';
+    const what =
+      event.type === 'update'
+        ? `${first.id} is updated to ${nameOf(first)}`
+        : `${listed(versions.map(nameOf))} ${versions.length > 1 ? 'are' : 'is'} inserted`;
+    return `${what}, dated ${clock(first.time)}${off}`;
+  };
+}
+
+const FAULT_NOTES: Readonly<Record<string, string>> = {
+  replay: 'an earlier page again',
+  short: 'a short page',
+  empty: 'an empty page',
+  reorder: 'a page out of turn',
+};
+
+export function describeRequest(who: string, query: Query | Refusal, reply: Reply): string {
+  let answer: string;
+  if ('rows' in reply) {
+    const note = reply.fault ? ` (${FAULT_NOTES[reply.fault]})` : reply.more ? '' : ' (the end)';
+    answer = listed(reply.rows.map(nameOf)) + note;
+  } else answer = reply.status === 'reset' ? 'the connection is reset' : `${reply.status}, ${reply.reason}`;
+  return `${who} asks for ${'status' in query ? 'something unreadable' : describeQuery(query)}: ${answer}`;
+}
+
+function describeQuery(query: Query): string {
+  const { since, until, after, offset, page } = query;
+  if (isFirstPage(query)) {
+    const range =
+      (since === undefined ? '' : ` since ${clock(since)}`) + (until === undefined ? '' : ` until ${clock(until)}`);
+    return `the first page${range}`;
+  }
+  if (after) return `what follows ${after.id ?? clock(after.time)}`;
+  return offset ? `offset ${offset}` : page ? `page ${page}` : 'the next page';
+}
