@@ -1,0 +1,59 @@
+import { Observable } from 'rxjs';
+import { checkOptions } from '../core/options.js';
+import type { Pipeline } from '../core/page.js';
+import type { Sink } from '../core/sink.js';
+import { SYNC_OPTIONS, type SyncOptions } from '../core/sync.js';
+import type { Bound } from '../core/time.js';
+import { type BackfillProgress, Pool } from './pool.js';
+import { toSliceCount, toTask, toWish } from './task.js';
+
+export interface BackfillOptions extends SyncOptions {
+  /** The state that holds the plan, and that `sync` takes over. Slices are named `<name>.slice-<id>`. */
+  readonly name: string;
+  /** The start of the range: a `Date` or an ISO string. */
+  readonly since: Bound;
+  /** The end of the range. The cut is this, or the server's clock minus `lookback` if that is earlier. Default: now. */
+  readonly until?: Bound | undefined;
+  /** How many slices are walked at once, from 1 to 1,000. Default: 4. */
+  readonly concurrency?: number | undefined;
+  /** How many slices the range starts with, from 1 to 1,000. They are split as needed. Default: `concurrency`. */
+  readonly slices?: number | undefined;
+}
+
+/**
+ * Reads `[since, until)` as time slices, side by side, each with a checkpoint of its own. It then leaves the state
+ * called `name` with its floor at the cut, where `sync` takes over with no gap and no overlap.
+ *
+ * The pipeline needs `dedupeByWatermark({ time })`, and its source should send `since` and `until`. The result is
+ * cold. It gives a `Progress` per committed page, and one with `done` after the handover. The plan is stored, so
+ * running it again resumes it, whatever `until` has become, and delivers nothing once it is done.
+ */
+export function backfill<T>(
+  pipeline: Pipeline<T>,
+  sinkFor: (name: string) => Sink<NoInfer<T>>,
+  options: BackfillOptions,
+): Observable<BackfillProgress> {
+  checkOptions('backfill', options, ['name', 'concurrency', 'slices', ...SYNC_OPTIONS]);
+  const { name, since, until, concurrency = 4, slices = concurrency, ...rest } = options;
+  const task = toTask('backfill', name, pipeline, sinkFor, rest);
+  toSliceCount('backfill', 'concurrency', concurrency);
+  const wish = toWish('backfill', since, until, slices);
+  const { signal } = options;
+  // The same values for every subscription, so that a runner which has been fenced stays fenced under `retry()`.
+  const sinks = new Map<string, Sink<T>>();
+
+  return new Observable<BackfillProgress>((subscriber) => {
+    const pool = new Pool(task, sinks, concurrency, (progress) => subscriber.next(progress));
+    const abort = (): void => pool.stop(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener('abort', abort);
+    pool.run(wish).then(
+      () => subscriber.complete(),
+      (error: unknown) => subscriber.error(error),
+    );
+    return () => {
+      signal?.removeEventListener('abort', abort);
+      pool.stop();
+    };
+  });
+}

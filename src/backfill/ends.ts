@@ -1,0 +1,113 @@
+import { lastValueFrom } from 'rxjs';
+import { drive } from '../core/drive.js';
+import { PageSyncError } from '../core/errors.js';
+import { markChange, readMark } from '../core/mark.js';
+import type { Page } from '../core/page.js';
+import { Session } from '../core/session.js';
+import { type State, readMeta } from '../core/state.js';
+import { MILLISECOND, SECOND, formatPoint, fromMilliseconds, highest, lowest, roundDown } from '../core/time.js';
+import { readWalk } from '../core/walk.js';
+import { firstCuts } from './cuts.js';
+import { type Plans, existing, planGone } from './plan-store.js';
+import { PLAN_FORMAT, type Plan, readPlan, slicesOf, timeText } from './plan.js';
+import type { Task, Wish } from './task.js';
+
+/** The first page of the range, which is committed nowhere. Only a page shows what a pipeline is. */
+async function probe<T>({ pipeline, settings }: Task<T>, since: bigint, until: bigint): Promise<Page<T>> {
+  const session = new Session({
+    ...settings,
+    since: { scale: 'time', ticks: since },
+    // An empty range would be answered without a request, and so without the server's clock.
+    until: { scale: 'time', ticks: highest(until, since + MILLISECOND) },
+  });
+  const seen = new Error('The probe has its page.');
+  let first: Page<T> | undefined;
+  const walk = drive(pipeline, session, {
+    load: () => Promise.resolve(new Map()),
+    close: () => Promise.resolve(),
+    accept(page) {
+      first = page;
+      return Promise.reject(seen);
+    },
+  });
+  await lastValueFrom(walk).catch((error: unknown) => {
+    if (error !== seen) throw error;
+  });
+  return first!;
+}
+
+async function newPlan<T>(task: Task<T>, { since, slices, ...wish }: Wish): Promise<Plan> {
+  const until = wish.until ?? roundDown(fromMilliseconds(task.settings.now()), SECOND);
+  const page = await probe(task, since, until);
+  const { order, start, lookback } = page.coverage ?? {};
+  if (order === undefined || start === undefined || lookback === undefined) {
+    throw new PageSyncError(
+      'BAD_OPTIONS',
+      'backfill: the pipeline needs dedupeByWatermark({ time, id }), which keeps each slice to its range. Nothing was delivered.',
+    );
+  }
+  // Nothing new can appear below the cut, so each slice can only shrink, and one walk of it is enough.
+  const span = { since, until: highest(since, lowest(until, roundDown(start - lookback, SECOND))) };
+  return {
+    v: PLAN_FORMAT,
+    done: false,
+    ...span,
+    order,
+    identity: page.run.identity(),
+    slices: slicesOf(span, firstCuts(span, order, slices, page)),
+  };
+}
+
+function refuse(name: string, why: string): never {
+  const remedy = 'Give the backfill another name, or run "pagesync reset" to start again.';
+  throw new PageSyncError('STATE_MISMATCH', `backfill: ${JSON.stringify(name)} ${why}. ${remedy}`);
+}
+
+/** The stored plan, if there is one. Throws if this backfill can neither use it nor make one. */
+function usablePlan(name: string, plan: Plan | undefined, state: State, { since, until }: Wish): Plan | undefined {
+  if (!plan) {
+    const { scale, floor, watermark } = readMark(state) ?? {};
+    if (readWalk(state) || watermark !== undefined || readMeta(state)?.identity?.children)
+      refuse(name, 'has been synced already, and its records would be delivered twice');
+    if (floor !== undefined && (scale !== 'time' || since < floor))
+      refuse(name, `was reset to ${formatPoint({ scale: scale!, ticks: floor })}, and since must not be before that`);
+    return undefined;
+  }
+  if (since < plan.since)
+    refuse(name, `has a backfill from ${timeText(plan.since)}, which cannot be widened to ${timeText(since)}`);
+  if (!plan.done && until !== undefined && until < plan.until)
+    refuse(name, `has an unfinished backfill up to ${timeText(plan.until)}, which is past until (${timeText(until)})`);
+  return plan;
+}
+
+/** Throws unless the pipeline that made `fresh` can go on with the slices of `plan`. */
+function checkAcceptable(name: string, plan: Plan, fresh: Plan): void {
+  if (fresh.identity?.dedupeByWatermark !== plan.identity?.dedupeByWatermark)
+    refuse(name, 'has an unfinished backfill, in which the id, time, version and order of records cannot change');
+}
+
+/** Makes the plan, or takes over the stored one. A state that is refused or handed over is only read, so its sync goes on. */
+export async function begin<T>(task: Task<T>, plans: Plans, wish: Wish): Promise<Plan> {
+  const state = await plans.peek();
+  const found = usablePlan(task.name, readPlan(state), state, wish);
+  if (found?.done) return found;
+  // `reset --accept` has dropped the identity.
+  const accepted = found && !readMeta(state)?.identity;
+  const fresh = found && !accepted ? undefined : await newPlan(task, wish);
+  if (accepted) checkAcceptable(task.name, found, fresh!);
+  return plans.update((stored, current) => {
+    const plan = usablePlan(task.name, stored, current, wish) ?? fresh ?? planGone();
+    return accepted ? { ...plan, identity: fresh!.identity } : plan;
+  });
+}
+
+/** Leaves the state to `sync`, with its floor at the cut, provided that no slice is left. */
+export function handOver(plans: Plans): Promise<Plan> {
+  return plans.update(
+    existing((plan, _state, set) => {
+      if (plan.done || plan.slices.length > 0) return plan;
+      set(...markChange({ scale: 'time', floor: plan.until, watermark: plan.watermark }));
+      return { ...plan, done: true };
+    }),
+  );
+}

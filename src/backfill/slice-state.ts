@@ -1,0 +1,77 @@
+import { isDeepStrictEqual } from 'node:util';
+import { type Order, markChange, readMark } from '../core/mark.js';
+import { SEEN_PREFIX } from '../core/seen.js';
+import type { StateChanges } from '../core/sink.js';
+import { type State, corruptState, decodeState, encodeState, metaChange, readMeta } from '../core/state.js';
+import { MILLISECOND, type Point, SECOND, highest, lowest, roundDown } from '../core/time.js';
+import { type Walk, readWalk, resumeWalk, walkChange } from '../core/walk.js';
+import { type Plan, type Span, isSpan } from './plan.js';
+
+/** The span that a slice answers for. It shrinks here first, under the slice's own fence, and only then in the plan. */
+const SPAN_KEY = 'slice';
+
+const at = (ticks: bigint): Point => ({ scale: 'time', ticks });
+
+function spanChange({ since, until }: Span): [string, string] {
+  return [SPAN_KEY, encodeState({ since, until })];
+}
+
+export function readSpan(state: State): Span {
+  readMeta(state);
+  const span = decodeState<Span>(state, SPAN_KEY, isSpan);
+  if (!span || !readWalk(state))
+    throw corruptState(`it is a backfill's slice, but has no key "${SPAN_KEY}" or no walk`);
+  return span;
+}
+
+/**
+ * A walk that has not begun. It enforces the slice's span, but asks the API for more.
+ *
+ * An ordered walk asks up to the far end of the plan. It then ends on the page that crosses its own end, with no
+ * closing request. The near end has a margin, for APIs whose filter is exclusive or drops fractions of a second.
+ */
+function newWalk(plan: Plan, span: Span): Walk {
+  const since = plan.order === 'desc' ? plan.since : highest(plan.since, span.since - MILLISECOND);
+  const until = roundDown((plan.order === 'asc' ? plan.until : span.until) + SECOND - 1n, SECOND);
+  const walk = resumeWalk(new Map(), { since: at(span.since), until: at(span.until) }, undefined);
+  return { ...walk, query: { since: at(since), until: at(until) } };
+}
+
+/** A slice's first state. */
+export function seedChanges(plan: Plan, span: Span, now: number): StateChanges {
+  return new Map([spanChange(span), walkChange(newWalk(plan, span)), metaChange(now, plan.identity)]);
+}
+
+/** The furthest time in this direction that the slice may have delivered. */
+export function furthest(state: State, direction: Order): bigint | undefined {
+  const { coverage, watermark } = readMark(state) ?? {};
+  if (coverage?.order !== 'any') return coverage?.edge;
+  if (direction === 'asc' || watermark === undefined) return watermark;
+  // An unordered walk remembers every version until it ends.
+  return [...state]
+    .filter(([key]) => key.startsWith(SEEN_PREFIX))
+    .reduce((low, [, chunk]) => lowest(low, BigInt(JSON.parse(chunk).low)), watermark);
+}
+
+/** Takes on the identity that an operator has accepted for the plan, if that is news. The position is then void. */
+export function acceptChanges(state: State, plan: Plan, now: number): StateChanges | undefined {
+  if (isDeepStrictEqual(readMeta(state)?.identity, plan.identity)) return undefined;
+  const walk = readWalk(state)!;
+  const lost = walk.stage === 'done' ? walk : { ...walk, stage: 'lost' as const, position: undefined, loop: undefined };
+  return new Map([walkChange(lost), metaChange(now, plan.identity)]);
+}
+
+/**
+ * Shrinks a slice to a span that holds all that it has delivered. An ordered walk keeps its query, and so its position.
+ * An unordered one starts a new pass over the smaller span.
+ */
+export function shrinkChanges(state: State, plan: Plan, span: Span): StateChanges {
+  const mark = readMark(state);
+  const walk = { ...readWalk(state)!, until: at(span.until) };
+  const { id, pass, startedAt, touched } = walk;
+  return new Map([
+    spanChange(span),
+    walkChange(plan.order === 'any' ? { ...newWalk(plan, span), id, pass: pass + 1, startedAt, touched } : walk),
+    markChange({ ...mark, scale: 'time', floor: highest(span.since, mark?.floor) }),
+  ]);
+}

@@ -1,0 +1,233 @@
+import { checkDeadLetterLimits, deadLetterKeys } from '../core/dead-letters.js';
+import { PageSyncError } from '../core/errors.js';
+import { readMark } from '../core/mark.js';
+import type { Progress } from '../core/progress.js';
+import type { Checkpoint, Entry, Sink, StateChanges } from '../core/sink.js';
+import { BACKFILL_KEY } from '../core/state.js';
+import { Store } from '../core/store.js';
+import { highest, lowest } from '../core/time.js';
+import { readWalk } from '../core/walk.js';
+import { Pace, unread } from './cuts.js';
+import { MAX_CONFLICTS, type Plans, existing, tooManyConflicts } from './plan-store.js';
+import {
+  type Plan,
+  type Slice,
+  type Span,
+  randomId,
+  readPlan,
+  replaceSlice,
+  shrunk,
+  sliceName,
+  timeText,
+  unfinished,
+} from './plan.js';
+import { acceptChanges, furthest, readSpan, seedChanges, shrinkChanges } from './slice-state.js';
+import { steeredSync } from './steer.js';
+import type { Task } from './task.js';
+
+/** Whoever runs a slice: it says when to split or pause, and hears what happens. */
+export interface SliceHost {
+  readonly plans: Plans;
+  readonly signal: AbortSignal | undefined;
+  /** Asked after every page but the last: where to cut the rest, if anywhere, or whether to stop for now. */
+  steer(pace: Pace): readonly bigint[] | 'pause';
+  report(progress: Progress, before: Progress | undefined): void;
+  /** The cuts that `steer` gave are in the plan, or have been dropped. */
+  split(): Promise<void> | void;
+  /** The slice makes no more requests. */
+  walked?(): void;
+}
+
+/** The sink held something else than the runner knew, so nothing is certain until the plan has been read again. */
+const RELOADED = new PageSyncError('SINK_FAILED', "The slice's state was reloaded.");
+
+const sameSpan = (a: Span, b: Span): boolean => a.since === b.since && a.until === b.until;
+
+/**
+ * One runner's turn at one slice.
+ *
+ * A removed state looks like a new one, and a runner that started it again would double the slice. So the plan marks
+ * a slice finished before its state goes, and a runner reads the plan after each time that it has loaded the state.
+ * It never commits records on top of nothing: once a state is removed, every commit that was meant for it conflicts.
+ */
+class SliceRunner<T> {
+  readonly #task: Task<T>;
+  readonly #plan: Plan;
+  readonly #host: SliceHost;
+  readonly #name: string;
+  readonly #store: Store<T>;
+  readonly #pace: Pace;
+  /** As the plan last listed it. */
+  #slice: Slice;
+  #conflicts: number = 0;
+
+  constructor(task: Task<T>, plan: Plan, slice: Slice, host: SliceHost) {
+    this.#task = task;
+    this.#plan = plan;
+    this.#slice = slice;
+    this.#host = host;
+    this.#name = sliceName(task.name, slice);
+    this.#store = new Store(task.sinkFor(this.#name), task.sinkRetries);
+    this.#pace = new Pace(slice, plan.order);
+  }
+
+  async run(): Promise<'removed' | 'unfinished'> {
+    try {
+      await this.#store.open();
+      if (this.#store.state.has(BACKFILL_KEY)) {
+        throw new PageSyncError(
+          'BAD_OPTIONS',
+          `backfill: the sink for ${JSON.stringify(this.#name)} shares its state with the plan. Pass the name on, as in (name) => redisSink(redis, { stream, name }).`,
+        );
+      }
+      return await this.#settle();
+    } finally {
+      await this.#store.close();
+    }
+  }
+
+  async #settle(): Promise<'removed' | 'unfinished'> {
+    for (;;) {
+      try {
+        if ((await this.#isListed()) && !((await this.#walk()) && (await this.#finish()))) return 'unfinished';
+        break;
+      } catch (error) {
+        if (error !== RELOADED) throw error;
+        if (++this.#conflicts >= MAX_CONFLICTS) throw tooManyConflicts(this.#name);
+      }
+    }
+    await this.#store.remove();
+    await this.#edit((slice) => (slice.finished ? [] : [slice]));
+    return 'removed';
+  }
+
+  async #commit(changes: StateChanges, entries: readonly Entry<T>[] = []): Promise<void> {
+    if ((await this.#store.commit(entries, changes)) === 'conflict') throw RELOADED;
+  }
+
+  async #edit(replace: (slice: Slice) => readonly Slice[]): Promise<void> {
+    await this.#host.plans.update(existing((plan) => replaceSlice(plan, this.#slice.id, replace)));
+  }
+
+  async #isListed(): Promise<boolean> {
+    const now = this.#task.settings.now();
+    if (this.#store.state.size === 0) await this.#commit(seedChanges(this.#plan, this.#slice, now));
+    const plan = readPlan(await this.#host.plans.peek());
+    const listed = unfinished(plan).find(({ id }) => id === this.#slice.id);
+    if (!listed) return false;
+    this.#slice = listed;
+    readSpan(this.#store.state);
+    const accepted = acceptChanges(this.#store.state, plan!, now);
+    if (accepted) await this.#commit(accepted);
+    return true;
+  }
+
+  /** Walks until the slice's end is committed, or the host pauses it. */
+  async #walk(): Promise<boolean> {
+    for (let cuts: readonly bigint[] | 'pause' = []; cuts !== 'pause'; cuts = await this.#stretch()) {
+      if (readWalk(this.#store.state)?.stage === 'done') return true;
+      await this.#shrink(cuts);
+    }
+    return false;
+  }
+
+  /** Gives up what lies beyond the nearest cut. It also completes a split that a crash or a failover left half done. */
+  async #shrink(cuts: readonly bigint[]): Promise<void> {
+    const { state } = this.#store;
+    const { order } = this.#pace;
+    const own = readSpan(state);
+    const rest = unread(own, order, furthest(state, order));
+    const free = cuts.filter((cut) => cut > rest.since && cut < rest.until);
+    const kept = {
+      since: highest(own.since, this.#slice.since, ...(order === 'desc' ? free : [])),
+      until: lowest(own.until, this.#slice.until, ...(order === 'asc' ? free : [])),
+    };
+    if (!sameSpan(kept, own)) await this.#commit(shrinkChanges(state, this.#plan, kept));
+    this.#pace.resize(kept);
+    if (!sameSpan(kept, this.#slice)) await this.#edit((slice) => shrunk(slice, kept, free));
+    this.#slice = { ...this.#slice, ...kept };
+    await this.#host.split();
+  }
+
+  /** One `sync` of the slice, up to its end or to the page after which the host wants something. */
+  async #stretch(): Promise<readonly bigint[] | 'pause'> {
+    const { since, until } = this.#slice;
+    let wanted: readonly bigint[] | 'pause' = [];
+    const range = { since: timeText(since), until: timeText(until) };
+    const options = { ...this.#task.options, ...range, signal: this.#host.signal, sinkRetries: 0 };
+    await steeredSync(this.#task.pipeline, this.#view(), options, {
+      stopAfter: (page) => {
+        this.#pace.follow(page);
+        if (this.#pace.boundIgnored) {
+          page.run.warn(
+            'RANGE_IGNORED',
+            'The API sent pages from outside a slice, so slices read the same pages. Send request.since and request.until, or set concurrency to 1.',
+          );
+        }
+        wanted = this.#host.steer(this.#pace);
+        return wanted === 'pause' || wanted.length > 0;
+      },
+      report: (progress, before) => {
+        this.#conflicts = 0;
+        // What lies below any slice but the first is another slice's.
+        const belowFloor = since === this.#plan.since ? undefined : { belowFloor: 0 };
+        this.#host.report({ ...progress, ...belowFloor }, before && { ...before, ...belowFloor });
+      },
+    });
+    return wanted;
+  }
+
+  /** The slice's sink as `sync` gets it: it can commit on top of the state that was checked, and load no other. */
+  #view(): Sink<T> {
+    const open = async (): Promise<Checkpoint> => ({ head: undefined, state: this.#store.state });
+    return {
+      name: this.#name,
+      open,
+      read: open,
+      commit: ({ entries, state }) => this.#commit(state, entries).then(() => 'committed'),
+      remove: () => this.#store.remove(),
+    };
+  }
+
+  /**
+   * Marks the slice finished, and moves its dead letters to the plan's state.
+   *
+   * A failover can lose the slice's last page and keep the plan. If it comes before the empty commit here, that one
+   * conflicts. If it comes after, it also takes `closing`, which was written later than the page.
+   */
+  async #finish(): Promise<boolean> {
+    this.#host.walked?.();
+    const { state } = this.#store;
+    const { id } = this.#slice;
+    const { deadLetters } = this.#task;
+    const own = readSpan(state);
+    const reached = readMark(state)?.watermark;
+    const letters = deadLetterKeys(state);
+    const closing = randomId();
+    await this.#edit((slice) => shrunk({ ...slice, closing }, own, []));
+    if ((await this.#store.commit([], new Map())) === 'conflict') return false;
+    const after = await this.#host.plans.update(
+      existing((plan, shared, set) => {
+        if (!plan.slices.some((slice) => slice.id === id && slice.closing === closing)) return plan;
+        for (const key of letters) set(key, state.get(key)!);
+        if (deadLetters && letters.length > 0) {
+          const counts = { failed: 0, delivered: 0, held: deadLetterKeys(shared).length };
+          checkDeadLetterLimits(deadLetters, counts, `those of ${JSON.stringify(this.#name)} were to be added.`);
+        }
+        const watermark = reached === undefined ? plan.watermark : highest(reached, plan.watermark);
+        return replaceSlice({ ...plan, watermark }, id, (slice) => [{ ...slice, finished: true }]);
+      }),
+    );
+    return !unfinished(after).some((slice) => slice.id === id);
+  }
+}
+
+/** Walks a slice to its end and removes its state. It is safe to call at any time, for any slice that a plan ever listed. */
+export async function runSlice<T>(
+  task: Task<T>,
+  plan: Plan,
+  slice: Slice,
+  host: SliceHost,
+): Promise<'removed' | 'unfinished'> {
+  return new SliceRunner(task, plan, slice, host).run();
+}

@@ -1,0 +1,37 @@
+import { type MonoTypeOperatorFunction, concat, concatMap, lastValueFrom, of, pipe, tap, throwError } from 'rxjs';
+import type { Page, Pipeline } from '../core/page.js';
+import type { Progress } from '../core/progress.js';
+import type { Sink } from '../core/sink.js';
+import { type SyncOptions, sync } from '../core/sync.js';
+
+/** Ends a `sync` after the page that is on its way to the sink. */
+const STOPPED = new Error('The sync was stopped between two pages.');
+
+export interface Helm<T> {
+  /** Asked for every page but the walk's last, before it is committed. */
+  stopAfter(page: Page<T>): boolean;
+  /** `before` is this sync's report before, if there was one. */
+  report(progress: Progress, before: Progress | undefined): void;
+}
+
+/** A `sync` that can be stopped between two pages, with none read in vain. */
+export async function steeredSync<T>(
+  pipeline: Pipeline<T>,
+  sink: Sink<T>,
+  options: SyncOptions,
+  helm: Helm<T>,
+): Promise<void> {
+  const stop = throwError(() => STOPPED);
+  // Whatever is not a page is left for `sync` to name.
+  const steer: MonoTypeOperatorFunction<Page<T>> = concatMap((page) =>
+    page?.last === false && helm.stopAfter(page) ? concat(of(page), stop) : of(page),
+  );
+  let before: Progress | undefined;
+  const report = (progress: Progress): void => {
+    helm.report(progress, before);
+    before = progress;
+  };
+  await lastValueFrom(sync(pipe(pipeline, steer), sink, options).pipe(tap(report))).catch((error: unknown) => {
+    if (error !== STOPPED) throw error;
+  });
+}

@@ -1,0 +1,44 @@
+import type { Progress } from '../core/progress.js';
+import { parsePoint } from '../core/time.js';
+
+const COUNTS = ['pages', 'delivered', 'duplicates', 'belowFloor', 'deadLettered', 'rewinds', 'retries'] as const;
+
+type Counts = Record<(typeof COUNTS)[number], number>;
+
+/** Adds up the progress of many syncs. */
+export class Tally {
+  readonly #counts: Counts = {
+    pages: 0,
+    delivered: 0,
+    duplicates: 0,
+    belowFloor: 0,
+    deadLettered: 0,
+    rewinds: 0,
+    retries: 0,
+  };
+  readonly #warnings = new Map<string, string>();
+  #watermark: { readonly text: string | number; readonly ticks: bigint } | undefined;
+
+  get total(): Omit<Progress, 'floor' | 'done'> {
+    return { ...this.#counts, watermark: this.#watermark?.text, warnings: [...this.#warnings.values()] };
+  }
+
+  /** Takes one subscription's latest report, and the one before it. */
+  add(progress: Progress, before: Progress | undefined): void {
+    for (const count of COUNTS) this.#counts[count] += progress[count] - (before?.[count] ?? 0);
+    for (const warning of progress.warnings) this.warn(warning);
+    this.raise(progress.watermark);
+  }
+
+  /** Keeps the first `"CODE: message"` of each code. */
+  warn(warning: string): void {
+    const code = warning.split(':', 1)[0]!;
+    if (!this.#warnings.has(code)) this.#warnings.set(code, warning);
+  }
+
+  raise(watermark: Progress['watermark']): void {
+    const point = parsePoint(watermark, {});
+    if (typeof point === 'string' || (this.#watermark && point.ticks <= this.#watermark.ticks)) return;
+    this.#watermark = { text: watermark!, ticks: point.ticks };
+  }
+}
