@@ -5,7 +5,7 @@ import { KeyOrder, type KeyedRows } from '../src/core/keyed.js';
 import type { Key } from '../src/core/keys.js';
 import { checkOptions, toCount } from '../src/core/options.js';
 import type { Pipeline } from '../src/core/page.js';
-import type { Step } from '../src/core/pager.js';
+import type { Step, StepContext } from '../src/core/pager.js';
 import { paginate } from '../src/core/paginate.js';
 import { show } from '../src/core/show.js';
 import type { Source } from '../src/core/source.js';
@@ -54,7 +54,7 @@ function exclusiveStep<T>(
 function inclusiveStep<T>(
   order: KeyOrder,
   rows: KeyedRows<T>,
-  position: Position | undefined,
+  { position, lastTry }: StepContext<Position>,
   limit?: number,
   more?: boolean,
 ): Outcome<T> {
@@ -64,7 +64,8 @@ function inclusiveStep<T>(
   const advance = position ? order.step(position.after, after) : 1;
   // A page that ends on the key which it was asked from is the end, but only if it had room for more.
   const full = more ?? length >= Math.max(2, limit ?? position?.longest ?? 0);
-  if (position && advance < 0) return ignoredKey(position.after, after);
+  // One that keeps ending before that key comes from a coarser filter, after the record at the key was deleted.
+  if (position && advance < 0 && (full || !lastTry)) return ignoredKey(position.after, after);
   if (position && advance === 0 && full) {
     if (order.step(keys[0]!, after) !== 0) return ignoredKey(position.after, keys[0]!);
     throw new PageSyncError(
@@ -77,7 +78,7 @@ function inclusiveStep<T>(
     const step = position ? order.step(position.after, keys[index]!) : 1;
     return step > 0 || (step === 0 && !passed.has(contentDigest(record)));
   });
-  if (advance === 0) return { records, rejected, next: undefined };
+  if (advance <= 0) return { records, rejected, next: undefined };
   const ties = rows.records.slice(keys.findLastIndex((key) => order.step(key, after) !== 0) + 1).map(contentDigest);
   return { records, rejected, next: { after, ties, longest: Math.max(length, position?.longest ?? 0) } };
 }
@@ -106,13 +107,13 @@ export function keysetPaginate<T, Body = Untyped>(
     key: order.fields,
     direction: order.direction,
     request: ({ position }) => (position ? { after: [...position.after] } : {}),
-    step(response, { position }) {
+    step(response, context) {
       const more = readHasMore?.(response);
       const rows = order.rows(response.records, inclusive);
       if (rows.keys.length > 0) {
         const outcome = inclusive
-          ? inclusiveStep(order, rows, position, limit, more)
-          : exclusiveStep(order, rows, position);
+          ? inclusiveStep(order, rows, context, limit, more)
+          : exclusiveStep(order, rows, context.position);
         return more === false && !('stale' in outcome) ? { ...outcome, next: undefined } : outcome;
       }
       if (rows.rejected.length > 0 && more !== false) {

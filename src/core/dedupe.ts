@@ -3,6 +3,7 @@ import { PageSyncError } from './errors.js';
 import { type FloorInput, nextFloor, reachOf, settledBelow } from './floor.js';
 import { type Coverage, type Mark, type Order, floorOf, markChange, readMark } from './mark.js';
 import { type Page, type Rejection, endWalkAt, withEntries } from './page.js';
+import { Returns } from './returns.js';
 import type { Run } from './run.js';
 import { SeenVersions, type Version } from './seen.js';
 import { readMeta } from './state.js';
@@ -40,10 +41,14 @@ export class Dedupe {
   readonly #seen: SeenVersions;
   readonly #mark: Draft<FloorInput> & { coverage: Draft<Coverage> };
 
-  constructor(rules: DedupeRules, order: Order, { run, walk }: Page<unknown>) {
+  /** For a feed only. */
+  #returns: Returns | undefined;
+
+  constructor(rules: DedupeRules, order: Order, { run, walk, pager }: Page<unknown>) {
     this.#rules = rules;
     this.#run = run;
     this.#seen = new SeenVersions(run.state);
+    if (pager.feed) this.#returns = new Returns(walk.id, walk.pass === 0 ? this.#seen.undatedKeys() : [], rules.timed);
     const stored = readMark(run.state);
     const floor = rules.timed ? floorOf(stored, run.session.settings.since) : undefined;
     const coverage =
@@ -63,7 +68,10 @@ export class Dedupe {
 
   apply<T>(page: Page<T>): Page<T> {
     const mark = this.#mark;
-    if (mark.coverage.pass !== page.walk.pass) Object.assign(mark.coverage, { pass: page.walk.pass, last: undefined });
+    if (mark.coverage.pass !== page.walk.pass) {
+      Object.assign(mark.coverage, { pass: page.walk.pass, last: undefined });
+      this.#returns &&= new Returns(page.walk.id, [], this.#rules.timed);
+    }
     const sifted = this.#sift(page);
     const lateness = this.#lateness(sifted.fresh);
     this.#raiseWatermark(sifted.fresh, page);
@@ -106,11 +114,12 @@ export class Dedupe {
     const feed = page.pager.feed === true;
 
     for (const record of page.records) {
-      const version = this.#rules.readVersion(record, feed);
-      if ('reason' in version) {
-        sifted.rejected.push(version);
+      const reading = this.#rules.readVersion(record, feed);
+      if ('reason' in reading) {
+        sifted.rejected.push(reading);
         continue;
       }
+      const version = this.#returns?.number(reading) ?? reading;
       const { time, scale } = version;
       const known = isKnown(version);
       if (time !== undefined) {

@@ -36,6 +36,8 @@ export interface StepContext<Position> {
   readonly position: Position | undefined;
   readonly walk: Walk;
   readonly run: Run;
+  /** Whether the response has been found stale so often that it will not be asked for again. */
+  readonly lastTry?: boolean;
 }
 
 /** All that a paginator supplies to the shared loop. It keeps no state outside the position. */

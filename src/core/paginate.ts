@@ -110,7 +110,7 @@ class PageLoop<T, Body, Position> {
       this.#request = new AbortController();
       const request = { ...passRequest(walk), ...this.#pager.request(context), signal: this.#request.signal };
       const answer = await ask(this.#source, request, run, walk).finally(() => (this.#request = undefined));
-      const step = this.#pager.step(answer.response, context);
+      const step = this.#pager.step(answer.response, reasks === MAX_REASKS ? { ...context, lastTry: true } : context);
       const reading = 'stale' in step ? step : this.#guarded(walk, { ...answer, step });
       if (!('stale' in reading)) return reading;
       if (reasks === MAX_REASKS || !run.active) throw reading.stale;

@@ -37,6 +37,10 @@ function decodeChunk(name: string, text: string): Chunk {
   }
 }
 
+function numberOf(name: string): number {
+  return Number(name.slice(SEEN_PREFIX.length));
+}
+
 function keysOf(chunk: Chunk): string[] {
   return (JSON.parse(chunk.text) as { keys: string[] }).keys;
 }
@@ -58,12 +62,20 @@ export class SeenVersions {
       const chunk = decodeChunk(name, text);
       this.#hold(name, chunk);
       if (chunk.low !== undefined && chunk.high !== undefined) this.#frontier.widen(chunk.low, chunk.high);
-      this.#nextNumber = Math.max(this.#nextNumber, Number(name.slice(SEEN_PREFIX.length)) + 1);
+      this.#nextNumber = Math.max(this.#nextNumber, numberOf(name) + 1);
     }
   }
 
   get size(): number {
     return this.#size;
+  }
+
+  /** The keys of the versions that have no time, oldest first. */
+  undatedKeys(): string[] {
+    return [...this.#chunks]
+      .filter(([, chunk]) => chunk.high === undefined)
+      .toSorted(([a], [b]) => numberOf(a) - numberOf(b))
+      .flatMap(([, chunk]) => keysOf(chunk));
   }
 
   /**

@@ -1,5 +1,12 @@
 import { pipe } from 'rxjs';
-import { cursorPaginate, dedupeByWatermark, memorySink, pageBudget } from 'rx-pagesync';
+import {
+  CursorExpiredError,
+  rewindOnExpire,
+  cursorPaginate,
+  dedupeByWatermark,
+  memorySink,
+  pageBudget,
+} from 'rx-pagesync';
 import { describe, expect, test } from 'vitest';
 import { T, ids, pagesApi, row, run } from '../support/lists.js';
 import { paginatorLaws } from '../support/operator-laws.js';
@@ -123,6 +130,32 @@ describe('sync tokens', () => {
     ];
     const { report } = await walk(feed(log), { syncToken: 'delta' }, dedupeByWatermark<any>({ id: 'id' }));
     expect(report).toMatchObject({ delivered: 2, duplicates: 1 });
+  });
+
+  test.each([
+    ['in one run', undefined],
+    ['across a restart', new Error('down')],
+    ['across a rewind', new CursorExpiredError()],
+  ])('a change back to earlier content passes %s', async (_, failure) => {
+    const log = [1, 2, 1, 1, 2, 1, 1].map((n) => ({ id: 'a#~', n }));
+    for (const failing of [2, 3, 4]) {
+      const [requests, sink] = [[] as any[], memorySink()];
+      const source = async (request) => {
+        const page = await feed(log, requests)(request);
+        if (failure && requests.length === failing) throw failure;
+        return page;
+      };
+      const paginator = cursorPaginate(source, { next: 'next', syncToken: 'delta' });
+      const pipeline = pipe(paginator, rewindOnExpire(), dedupeByWatermark<any>({ id: 'id' }));
+      await run(pipeline, sink);
+      await run(pipeline, sink.fork());
+      expect(sink.records.map(({ n }) => n)).toEqual([1, 2, 1, 2, 1]);
+    }
+  });
+
+  test('a record that is removed, restored and removed ends removed', async () => {
+    const log = [{ id: 'a', removed: true }, row('a', 2), { id: 'a', removed: true }];
+    expect((await walk(feed(log), { syncToken: 'delta' }, dedupe())).report.delivered).toBe(3);
   });
 
   test('a feed that ends with no token fails, and until is refused', async () => {

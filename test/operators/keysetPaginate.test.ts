@@ -144,6 +144,12 @@ describe('inclusive', () => {
     });
   });
 
+  test('ends when a coarser filter gives only earlier records, as the one at the key is gone', async () => {
+    const rows = [row('a', 1), row('b', 61), row('c', 62)];
+    const byMinute = async ({ after }: any) => ({ records: after ? [rows[1]] : rows });
+    expect(await walk(byMinute, options)).toMatchObject({ error: undefined, got: [...'abc'] });
+  });
+
   test('names an API that ignores the time', async () => {
     expect((await walk(async () => ({ records: [row('a', 1), row('b', 2)] }), options)).error.code).toBe(
       'PAGINATION_LOOP',
