@@ -16,12 +16,9 @@ function isKeyValue(value: unknown): boolean {
 export function keyReader(owner: string, fields: readonly AnyField[]): (record: unknown) => Key | undefined {
   const getters = fields.map((field) => getter(owner, 'key', field));
   return (record) => {
-    const key: unknown[] = [];
-    for (const get of getters) {
-      const value = get(record);
-      if (Array.isArray(value)) key.push(...(value as unknown[]));
-      else key.push(value);
-    }
+    const values = getters.map((get) => get(record));
+    if (values.every(isKeyValue)) return values;
+    const key = values.flat();
     return key.length > 0 && key.every(isKeyValue) ? key : undefined;
   };
 }

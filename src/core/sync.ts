@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import { Observable } from 'rxjs';
 import {
   type DeadLetterLimits,
@@ -33,6 +34,11 @@ export const SYNC_OPTIONS = [...READ_OPTIONS, 'deadLetters', 'sinkRetries'] as c
 
 /** Reloads in a row, with no commit between them, after which the sink counts as broken. */
 const MAX_CONFLICTS = 100;
+
+/** Lets the next request leave, so that the API works while a page is encoded. undici writes in the loop's check phase. */
+function afterNextRequest(): Promise<void> {
+  return new Promise((resolve) => process.nextTick(() => setImmediate(resolve)));
+}
 
 /** Commits pages to a sink and counts what they held. */
 class SinkTarget<T> implements Target<T> {
@@ -72,6 +78,7 @@ class SinkTarget<T> implements Target<T> {
   }
 
   async accept(page: Page<T>, done: boolean): Promise<'committed' | 'restart'> {
+    if (!page.last && page.attempts.at(-1)?.http) await afterNextRequest();
     const now = this.#session.settings.now();
     const meta = metaChange(now, page.run.identity());
     const rejected = [...page.rejected];

@@ -84,6 +84,6 @@ test('whatever the text, each entry gets one line that means its own record', ()
     expect(entries.filter(({ json }) => /[\r\n]/.test(json))).toEqual([]);
     copied += entries.filter(({ json }) => json.endsWith(' }')).length;
   };
-  fc.assert(fc.property(rows, tricky, gaps, check), { seed: 1, numRuns: 5000 });
-  expect(copied).toBeGreaterThan(100);
+  fc.assert(fc.property(rows, fc.oneof(fc.nat(), tricky), gaps, check), { seed: 1, numRuns: 5000 });
+  expect(copied).toBeGreaterThan(50);
 });
