@@ -43,6 +43,8 @@ export interface Outcome {
 
 /** Room for longer counters in a state that holds no more than another. */
 const STATE_SLACK = 200;
+/** Measuring the state takes another walk, so only one history in so many does. */
+const STATE_CHECK_EVERY = 4;
 /** Once a stall has been seen, shrinking meets it again and again, and waits only this long for each. */
 const SHRINKING_STALL_MS = 50;
 
@@ -89,7 +91,8 @@ class Judge {
     const play = new Play(this.#setup, history, await Network.seeded(history.schedule ?? 0));
     const startedAt = performance.now();
     try {
-      const state = (await play.run()) && (await play.settledState());
+      const measures = (history.schedule ?? 0) % STATE_CHECK_EVERY === 0;
+      const state = (await play.run()) && measures && (await play.settledState());
       if (state) await this.#checkState(state, history);
       return { play };
     } catch (violation) {

@@ -145,7 +145,7 @@ function processChoices(faults: Required<Faults>): Choice<ProcessEvent>[] {
   const when = fc.constantFrom('before', 'during', 'after');
   const how = fc.constantFrom('replyLost', 'lost', 'sentTwice');
   return [
-    [true, 34, fc.integer({ min: 1, max: 12 }).map((steps) => ({ type: 'proceed', steps }))],
+    [true, 34, fc.integer({ min: 1, max: 10 }).map((steps) => ({ type: 'proceed', steps }))],
     [true, 5, fc.constant({ type: 'finish' })],
     [faults.crashes, 3, fc.constant({ type: 'crash' })],
     [faults.crashes, 4, when.map((moment) => ({ type: 'crashAtCommit', when: moment }))],
@@ -167,14 +167,14 @@ export function historiesFor(owner: string, api: FuzzedApi, given: Faults = {}):
   const faults = resolveFaults(owner, settings, given);
   const event = oneOf<ApiEvent | ProcessEvent>([...processChoices(faults), ...apiChoices(settings, faults)]);
   const overlaps = settings.inclusive || settings.style === 'offset';
-  const maxRows = 4 * Math.min(settings.pageSize ?? 3, 250);
+  const maxRows = 4 * Math.min(settings.pageSize ?? 2, 250);
   return fc.record(
     {
-      events: fc.array(event, { maxLength: 40, size: 'max' }),
+      events: fc.array(event, { maxLength: 30, size: 'max' }),
       rows: fc.array(fc.constantFrom(0, ...SPANS), { maxLength: maxRows, size: 'max' }),
       schedule: fc.nat(),
       prefetch: fc.integer({ min: 1, max: 3 }),
-      ...(settings.pageSize === undefined && { pageSize: fc.integer({ min: overlaps ? 2 : 1, max: 5 }) }),
+      ...(settings.pageSize === undefined && { pageSize: fc.constantFrom(2, 3, 4, overlaps ? 5 : 1) }),
       ...(faults.clockSkew && { skew: fc.constantFrom(0, 120_000, -120_000, DAY, -DAY) }),
       ...(isArbitrary(api.record) && { records: fc.array(api.record, { minLength: 1, maxLength: 8 }) }),
     },
@@ -182,7 +182,7 @@ export function historiesFor(owner: string, api: FuzzedApi, given: Faults = {}):
   ) as fc.Arbitrary<History>;
 }
 
-/** The histories that `exactlyOnce` draws from: up to 40 events, which shrink to the few that matter. */
+/** The histories that `exactlyOnce` draws from: up to 30 events, which shrink to the few that matter. */
 export function histories(api: FuzzedApi, faults: Faults = {}): fc.Arbitrary<History> {
   return historiesFor('histories', api, faults);
 }

@@ -69,8 +69,6 @@ export class Collection {
     const old = this.live[index];
     if (!old) return undefined;
     const earliest = old.time + (this.#settings.revision ? 0 : this.#grain);
-    // A sequence cannot run ahead of itself.
-    if (this.#settings.times === 'sequence') this.now = Math.max(this.now, earliest);
     return (this.live[index] = this.#add(old.id, Math.max(earliest, this.#timeAt(late)), old.revision + 1));
   }
 
@@ -94,6 +92,8 @@ export class Collection {
   }
 
   #timeAt(late: number): number {
+    // Each change takes the next value of a sequence.
+    if (this.#settings.times === 'sequence') this.now++;
     return this.now - Math.floor(late / this.#grain) * this.#grain;
   }
 

@@ -31,7 +31,7 @@ export interface ApiOptions {
   readonly inclusive?: boolean | undefined;
   /** The names of the two fields that the API fills in. Default: `id` and `updatedAt`. */
   readonly fields?: { readonly id?: string | undefined; readonly time?: string | undefined } | undefined;
-  /** ISO text, epoch seconds, epoch milliseconds, or a sequence that gains 1 a millisecond. Default: `'iso'`. */
+  /** ISO text, epoch seconds, epoch milliseconds, or a sequence that gains 1 a change and 1 a millisecond. Default: `'iso'`. */
   readonly times?: 'iso' | 's' | 'ms' | 'sequence' | undefined;
   /** Names a field that counts a record's changes. A change may then keep the time of the one before. Default: none. */
   readonly revision?: string | undefined;

@@ -2,6 +2,7 @@ import { inspect } from 'node:util';
 import type { Untyped } from '../../core/field.js';
 import { type Collection, type Version, readTime } from '../api/collection.js';
 import type { ApiSettings } from '../api/options.js';
+import { type PageRead, hidBetweenPages } from './page-race.js';
 import { Violation, nameOf } from './story.js';
 
 export type Expected = (record: Untyped) => unknown;
@@ -23,6 +24,9 @@ export class Oracle {
   readonly #keys: (string | undefined)[] = [];
   /** Several versions look alike only if `expected` drops what tells them apart. */
   readonly #versions = new Map<string, Version[]>();
+
+  /** With page numbers: every page served. */
+  readonly reads: PageRead[] = [];
 
   constructor(settings: ApiSettings, collection: Collection, expected: Expected | undefined) {
     this.#settings = settings;
@@ -52,7 +56,8 @@ export class Oracle {
     this.#catchUp();
     for (const version of this.#collection.live) {
       const key = this.#keys[version.serial];
-      if (version.serial < due && key !== undefined && !counts.has(key))
+      if (version.serial >= due || key === undefined || counts.has(key)) continue;
+      if (!hidBetweenPages(version, this.reads, this.#collection))
         throw new Violation(`${nameOf(version)} never arrived`);
     }
   }

@@ -78,12 +78,13 @@ export class Play {
     world.simulator.pages.disarm();
     world.commitFaults.length = 0;
     world.allowRequests();
+    // With one runner left and nothing more to happen, the order of messages no longer matters.
+    world.network.instant = this.#runners.filter((runner) => runner.running).length < 2;
     await this.#drain();
     world.network.instant = true;
     // A walk that was under way may have passed the last changes.
     const { ledger } = world.simulator.collection;
-    do if (!(await this.#walk())) return false;
-    while (world.due < ledger.length);
+    while (!world.betweenWalks || world.due < ledger.length) if (!(await this.#walk())) return false;
     return true;
   }
 
@@ -92,6 +93,8 @@ export class Play {
     await this.#apply({ type: 'tick', ms: AGES });
     await this.#apply({ type: 'insert' });
     if (!(await this.#walk())) return undefined;
+    // With no clock, a walk can settle only what the walk before it saw.
+    if (this.#setup.api.times === 'sequence' && !(await this.#walk())) return undefined;
     return (await this.world.store.read(this.#runners.at(-1)!.handle)).state;
   }
 

@@ -70,14 +70,17 @@ export class World implements Parts {
 
   /** The API reads a request now, and its reply takes a hop. */
   async answer(who: string, query: Query | Refusal): Promise<Reply> {
+    const { settings, collection } = this.simulator;
     if (this.simulator.requests >= this.#requestLimit) {
-      const { length } = this.simulator.collection.live;
+      const { length } = collection.live;
       this.#violate(`the walk does not end: ${this.#allowance} requests were made for ${length} unchanging record(s)`);
     }
     if (this.violation || this.over) return new Promise(() => {});
     const reply = this.simulator.answer(query);
     if ('rows' in reply) this.#muddled ||= reply.fault === 'replay' || reply.fault === 'reorder';
     else if (reply.status === 410) this.#expiries++;
+    if (settings.style === 'page' && !settings.broken && 'rows' in reply && !('status' in query))
+      this.oracle.reads.push({ page: query.page ?? 1, listing: reply, versions: collection.ledger.length });
     this.story.add(() => describeRequest(who, query, reply));
     await this.network.hop();
     return reply;

@@ -1,0 +1,116 @@
+import fc from 'fast-check';
+import {
+  cursorPaginate,
+  dedupeByWatermark,
+  keysetPaginate,
+  linkPaginate,
+  mapRecords,
+  offsetPaginate,
+  pageBudget,
+  pageNumberPaginate,
+  rewindOnExpire,
+  traceTap,
+} from 'rx-pagesync';
+import type { ExactlyOnceOptions } from 'rx-pagesync/testing';
+import { concatMap, retry } from 'rxjs';
+
+export const STYLES = ['keyset', 'cursor', 'link', 'offset', 'page'] as const;
+export const ORDERS = ['asc', 'desc', 'any'] as const;
+export const OPERATORS = ['rewind', 'dedupe', 'budget', 'trace', 'concatMap', 'retry'] as const;
+
+/** An API and a pipeline that is right for it, as plain data that a failure can print. */
+export interface Setup {
+  style: (typeof STYLES)[number];
+  order: (typeof ORDERS)[number];
+  operators?: readonly ((typeof OPERATORS)[number] | 'mapRecords')[];
+  /** Milliseconds, and the lookback too. */
+  lateness?: number;
+  times?: 'iso' | 's' | 'ms' | 'sequence';
+  /** A change may keep its record's time, and `version` tells them apart. */
+  revisions?: boolean;
+  /** Ids are text, and a new one can sort anywhere. */
+  scrambled?: boolean;
+  ignoresSince?: boolean;
+  /** The dedupe is told `'any'`, whatever the order is. */
+  undeclared?: boolean;
+  hasMore?: boolean;
+  inclusive?: boolean;
+  limit?: number;
+  budget?: number;
+}
+
+function paginator({ style, order, limit = 4, inclusive, hasMore }: Setup, source) {
+  const end = hasMore ? { hasMore: 'hasMore' } : {};
+  const keyed = order === 'any' ? { key: 'id', ...end } : { key: ['updatedAt', 'id'], order, ...end };
+  if (style === 'keyset') return keysetPaginate(source, { ...keyed, inclusive });
+  if (style === 'offset') return offsetPaginate(source, { ...keyed, limit });
+  if (style === 'page') return pageNumberPaginate(source, keyed);
+  return style === 'cursor' ? cursorPaginate(source, { next: 'next', ...end }) : linkPaginate(source, end);
+}
+
+function operator(name: string, setup: Setup, pause: () => Promise<void>) {
+  const { times, lateness = 0, budget = 4 } = setup;
+  if (name === 'rewind') return rewindOnExpire();
+  if (name === 'budget') return pageBudget(budget);
+  if (name === 'trace') return traceTap(() => {});
+  if (name === 'retry') return retry(2);
+  if (name === 'concatMap') return concatMap((page) => pause().then(() => page));
+  if (name === 'mapRecords') return mapRecords((record: object) => pause().then(() => ({ ...record, seen: true })));
+  return dedupeByWatermark({
+    time: 'updatedAt',
+    id: 'id',
+    lookback: lateness,
+    order: setup.undeclared ? 'any' : setup.order,
+    unit: times === 's' || times === 'ms' ? times : undefined,
+    version: setup.revisions ? 'revision' : undefined,
+  });
+}
+
+export function optionsFor(setup: Setup): ExactlyOnceOptions {
+  const { style, order, lateness, times, operators = ['rewind', 'dedupe'] } = setup;
+  return {
+    api: {
+      style,
+      order,
+      lateness,
+      times,
+      inclusive: style === 'keyset' && setup.inclusive,
+      filters: !setup.ignoresSince,
+      revision: setup.revisions ? 'revision' : undefined,
+      id: setup.scrambled ? (n) => `k${1000 + ((n * 389) % 1009)}` : undefined,
+    },
+    faults: { expiry: true, clockSkew: true },
+    pipeline(source, { pause }) {
+      const stages = [paginator(setup, source), ...operators.map((name) => operator(name, setup, pause))];
+      return (runs) => stages.reduce((pages, stage: any) => stage(pages), runs) as any;
+    },
+  };
+}
+
+const seldom = fc.nat(3).map((n) => n === 3);
+
+const anySetup = fc.record({
+  style: fc.constantFrom(...STYLES),
+  order: fc.constantFrom(...ORDERS),
+  operators: fc
+    .tuple(
+      fc.shuffledSubarray([...OPERATORS, 'mapRecords' as const], { minLength: OPERATORS.length + 1 }),
+      fc.subarray(['budget', 'trace', 'concatMap', 'retry', 'mapRecords']),
+    )
+    .map(([all, kept]) => all.filter((name) => ['rewind', 'dedupe', ...kept].includes(name))),
+  lateness: fc.constantFrom(0, 1000, 60_000, 300_000),
+  times: fc.constantFrom('iso', 'iso', 'iso', 's', 'ms', 'sequence'),
+  revisions: seldom,
+  scrambled: fc.boolean(),
+  ignoresSince: seldom,
+  undeclared: seldom,
+  hasMore: fc.boolean(),
+  inclusive: seldom,
+  limit: fc.integer({ min: 2, max: 6 }),
+  budget: fc.integer({ min: 1, max: 8 }),
+});
+
+// The floor of an ascending sequence follows the reader, so its lookback must also cover what a walk's duration adds.
+export const setups: fc.Arbitrary<Setup> = anySetup.map((setup) =>
+  setup.times === 'sequence' && setup.order === 'asc' && !setup.undeclared ? { ...setup, lateness: 0 } : setup,
+);
