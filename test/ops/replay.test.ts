@@ -15,7 +15,7 @@ import { refuseBad, stream, tamper } from './support.js';
 
 const ON = { deadLetters: true };
 const bad = (id: string, n: number) => row(id, n, { bad: true });
-const fix = ({ bad: _, ...record }: any) => record;
+const fix = ({ id, ts }: any) => ({ id, ts });
 const held = async (sink) => (await listDeadLetters(sink)).map(({ record }) => record.id);
 
 /** `a` and `c` are held, and still within the lookback. */
