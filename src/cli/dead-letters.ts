@@ -1,0 +1,90 @@
+import { Command } from 'commander';
+import { stringifyJson } from '../core/json.js';
+import { type DeadLetter, discardDeadLetters, listDeadLetters } from '../ops/dead-letters.js';
+import { type ReplayResult, replayDeadLetters } from '../ops/replay.js';
+import { EXIT } from './exit.js';
+import { moduleArgument, withModule } from './module.js';
+import { columns, count, print, printError, printJson } from './output.js';
+
+const MAX_SHOWN_RECORD = 200;
+
+function describe({ id, at, superseded, cause, record, walk, position }: DeadLetter): string[] {
+  const json = stringifyJson(record);
+  const rows = columns({
+    cause,
+    record: json.length > MAX_SHOWN_RECORD ? `${json.slice(0, MAX_SHOWN_RECORD)}...` : json,
+    page: `walk ${walk}, ${position === undefined ? 'first page' : `from ${stringifyJson(position)}`}`,
+  });
+  return [`${id}  ${at}${superseded ? '  superseded' : ''}`, ...rows.map((row) => `  ${row}`)];
+}
+
+function describeReplay({ replayed, unchecked, kept }: ReplayResult, fixed: boolean): string[] {
+  const lines = [`Replayed ${count(replayed.length, 'dead letter')}, kept ${kept.length}.`];
+  if (replayed.length > 0 && !fixed) lines.push('The module exports no fix, so the records went as they were stored.');
+  if (unchecked.length > 0)
+    lines.push(`${unchecked.length} had no known record id, so a newer version may have been delivered before.`);
+  return [...lines, ...kept.map(({ id, reason }) => `  ${id}  ${reason}`)];
+}
+
+function collect(id: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, id];
+}
+
+function listCommand(): Command {
+  return new Command('list')
+    .description('show the dead letters, oldest first; changes nothing')
+    .addArgument(moduleArgument())
+    .option('--json', 'print one JSON object a line, with the whole record')
+    .action((path: string, { json }: { json?: true }) =>
+      withModule(path, async ({ sink }) => {
+        const letters = await listDeadLetters(sink);
+        if (json) return letters.forEach(printJson);
+        for (const letter of letters) print(...describe(letter));
+        print(`${count(letters.length, 'dead letter')}.`);
+      }),
+    );
+}
+
+function replayCommand(): Command {
+  return new Command('replay')
+    .description("deliver dead letters through the module's fix, not its pipeline; fences running writers")
+    .addArgument(moduleArgument('sink, and perhaps fix'))
+    .option('--id <id>', 'only this letter; can be repeated (default: all)', collect)
+    .option('--force', 'also deliver those that are superseded')
+    .option('--json', 'print one JSON object')
+    .action((path: string, { id: ids, force, json }: { id?: string[]; force?: true; json?: true }) =>
+      withModule(path, async ({ sink, fix }) => {
+        const result = await replayDeadLetters(sink, { ids, fix, force });
+        if (json) printJson(result);
+        else print(...describeReplay(result, fix !== undefined));
+        if (result.kept.length > 0) process.exitCode = EXIT.incomplete;
+      }),
+    );
+}
+
+function discardCommand(): Command {
+  return new Command('discard')
+    .description('delete dead letters for good; fences running writers')
+    .addArgument(moduleArgument())
+    .requiredOption('--id <id>', 'the letter to delete; can be repeated', collect)
+    .option('-y, --yes', 'do it')
+    .action((path: string, { id, yes }: { id: string[]; yes?: true }) =>
+      withModule(path, async ({ sink }) => {
+        const ids = [...new Set(id)];
+        if (yes) {
+          await discardDeadLetters(sink, { ids });
+          return print(`Discarded ${count(ids.length, 'dead letter')}.`);
+        }
+        printError(`Nothing was changed. Add --yes to delete ${count(ids.length, 'dead letter')} for good.`);
+        process.exitCode = EXIT.misconfigured;
+      }),
+    );
+}
+
+export function deadLettersCommand(): Command {
+  return new Command('dead-letters')
+    .description('list, replay or discard the records that were set aside')
+    .addCommand(listCommand())
+    .addCommand(replayCommand())
+    .addCommand(discardCommand());
+}

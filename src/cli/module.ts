@@ -1,0 +1,82 @@
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { Argument } from 'commander';
+import { PageSyncError, messageOf } from '../core/errors.js';
+import type { Untyped } from '../core/field.js';
+import { checkFunction } from '../core/options.js';
+import type { Pipeline } from '../core/page.js';
+import type { Sink } from '../core/sink.js';
+import { checkSink } from '../core/store.js';
+import type { SyncOptions } from '../core/sync.js';
+import type { ReplayOptions } from '../ops/replay.js';
+
+/** What a user's module exports, by name or as the fields of its default export. */
+export interface SyncModule {
+  readonly sink: Sink<Untyped>;
+  readonly pipeline?: Pipeline<Untyped>;
+  readonly options?: SyncOptions;
+  readonly fix?: ReplayOptions['fix'];
+  /** Awaited before the process exits. */
+  readonly close?: () => unknown;
+}
+
+export function moduleArgument(exports: string = 'sink'): Argument {
+  return new Argument('<module>', `a JavaScript or TypeScript file that exports ${exports}`);
+}
+
+export function badModule(path: string, what: string, cause?: unknown): PageSyncError {
+  return new PageSyncError('BAD_OPTIONS', `The module ${JSON.stringify(path)} ${what}`, { cause });
+}
+
+/** The `package.json` of the copy of this package that a file imports, if it can import one. */
+function manifestFor(url: string): string | undefined {
+  try {
+    return createRequire(url).resolve('rx-pagesync/package.json');
+  } catch {
+    return undefined;
+  }
+}
+
+function loadError(path: string, cause: Untyped): PageSyncError {
+  if (cause instanceof PageSyncError) return cause;
+  if (cause?.code !== 'ERR_UNKNOWN_FILE_EXTENSION') {
+    const kind = cause instanceof Error ? `${cause.name}: ` : '';
+    return badModule(path, `failed to load. ${kind}${messageOf(cause)}`, cause);
+  }
+  const remedy = /\.[cm]?tsx?$/.test(path)
+    ? 'Use Node 22.18 or later, or set NODE_OPTIONS="--import tsx".'
+    : 'Name the JavaScript file that exports the sink.';
+  return badModule(path, `is of a kind that this Node cannot import. ${remedy}`, cause);
+}
+
+async function load(path: string): Promise<SyncModule> {
+  if (!existsSync(path)) throw badModule(path, `does not exist in ${process.cwd()}.`);
+  const url = pathToFileURL(resolve(path)).href;
+  // Two copies do not know each other's pages and errors.
+  const [theirs, ours] = [url, import.meta.url].map(manifestFor);
+  if (theirs && ours && theirs !== ours)
+    throw badModule(path, 'uses another copy of rx-pagesync than this command. Run "npx pagesync" in its project.');
+  const exported: Untyped = await import(url).catch((cause: unknown) => {
+    throw loadError(path, cause);
+  });
+  const module: SyncModule = { ...exported.default, ...exported };
+  if (module.sink === undefined) throw badModule(path, 'exports no sink. Add "export const sink = ...".');
+  checkSink(path, module.sink);
+  if (module.close !== undefined) checkFunction(path, 'close', module.close);
+  return module;
+}
+
+/** Imports a user's module, and calls its `close` after `action`. */
+export async function withModule(path: string, action: (module: SyncModule) => Promise<void>): Promise<void> {
+  const module = await load(path);
+  const close = async (): Promise<unknown> => module.close?.();
+  try {
+    await action(module);
+  } catch (error) {
+    await Promise.allSettled([close()]);
+    throw error;
+  }
+  await close();
+}

@@ -1,0 +1,47 @@
+import { stringifyJson } from '../core/json.js';
+
+/** What a terminal would obey, or would not show: control and format characters, and line separators. */
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+function escape(character: string): string {
+  return character
+    .split('')
+    .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
+    .join('');
+}
+
+/** The text on one line, with nothing in it that a terminal obeys. One line of JSON keeps its value. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, escape);
+}
+
+export function print(...lines: readonly string[]): void {
+  for (const line of lines) process.stdout.write(`${printable(line)}\n`);
+}
+
+export function printError(...lines: readonly string[]): void {
+  for (const line of lines) process.stderr.write(`${printable(line)}\n`);
+}
+
+export function printJson(value: unknown): void {
+  print(stringifyJson(value));
+}
+
+/** Labels and values in two columns. A row with no value is left out. */
+export function columns(rows: Readonly<Record<string, string | number | undefined>>): string[] {
+  const width = Math.max(...Object.keys(rows).map((label) => label.length)) + 2;
+  return Object.entries(rows).flatMap(([label, value]) => (value === undefined ? [] : label.padEnd(width) + value));
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;
+}
+
+/** In its two largest units, as in `3h 20m`. */
+export function duration(ms: number): string {
+  const seconds = Math.floor(ms / 1000);
+  const [minutes, hours, days] = [60, 3600, 86_400].map((unit) => Math.floor(seconds / unit));
+  if (days) return `${days}d ${hours! % 24}h`;
+  if (hours) return `${hours}h ${minutes! % 60}m`;
+  return minutes ? `${minutes}m ${seconds % 60}s` : `${seconds}s`;
+}

@@ -1,0 +1,45 @@
+import { Command } from 'commander';
+import { stringifyJson } from '../core/json.js';
+import { type Status, readStatus } from '../ops/status.js';
+import { moduleArgument, withModule } from './module.js';
+import { columns, count, duration, print, printJson } from './output.js';
+
+/** A time with its age. A value of a sequence has none. */
+function dated(value: string | number | undefined): string {
+  if (typeof value !== 'string' || !value.endsWith('Z')) return String(value ?? 'none');
+  const age = Date.now() - Date.parse(value);
+  return `${value} (${duration(Math.abs(age))} ${age < 0 ? 'ahead' : 'ago'})`;
+}
+
+function describe(status: Status): string[] {
+  const { walk, position, lagMs, state, backfill, lastReset } = status;
+  if (state.keys === 0) return [`Nothing has been committed under the name ${JSON.stringify(status.name)}.`];
+  const start = walk?.done === false ? 'the start of the walk' : 'the start of the next walk';
+  return columns({
+    name: status.name,
+    walk: walk ? `${walk.id}, ${walk.done ? 'done' : 'unfinished'} after ${count(walk.pages, 'page')}` : 'none',
+    position: position === undefined ? start : stringifyJson(position),
+    watermark: dated(status.watermark),
+    floor: dated(status.floor),
+    lag: lagMs === undefined ? 'unknown' : duration(lagMs),
+    'last commit': dated(status.lastCommitAt),
+    state: `${count(state.bytes, 'byte')} in ${count(state.keys, 'key')}, remembering ${count(state.versions, 'version')}`,
+    'dead letters': status.deadLetters,
+    backfill: backfill && (backfill.done ? 'done' : `unfinished, ${count(backfill.slicesLeft, 'slice')} left`),
+    'last reset': lastReset && `${dated(lastReset.at)}: ${lastReset.action}`,
+  });
+}
+
+export function statusCommand(): Command {
+  return new Command('status')
+    .description('show where a stream stands; changes nothing')
+    .addArgument(moduleArgument())
+    .option('--json', 'print one JSON object')
+    .action((path: string, { json }: { json?: true }) =>
+      withModule(path, async ({ sink }) => {
+        const status = await readStatus(sink);
+        if (json) printJson(status);
+        else print(...describe(status));
+      }),
+    );
+}
