@@ -116,7 +116,7 @@ export function attachFailure(error: unknown, failure: Failure): void {
   if (error instanceof Object) failures.set(error, failure);
 }
 
-/** Throws an operator's error with the page's tries on it, so that a `traceTap` further down still writes them. */
+/** @internal Throws an operator's error with the page's tries on it, so that a `traceTap` further down still writes them. */
 export function failOnPage({ run, pager, attempts }: Page<unknown>, error: unknown): never {
   attachFailure(error, { run, pager, walk: undefined, attempts });
   throw error;
