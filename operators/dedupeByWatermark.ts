@@ -14,7 +14,10 @@ export interface DedupeOptions<T> {
   readonly id: Fields<T>;
   /** A time or a sequence number that grows whenever a record changes. Without it, versions are kept for one walk. */
   readonly time?: Field<T> | undefined;
-  /** How long after its own time a record can become visible. Default: `'1m'`. On a sequence it is a count, default 0. */
+  /**
+   * How long after its own time a record can become visible. Default: `'1m'`. On a sequence it is a count, default 0; in
+   * `'asc'` order it must also cover the values written during one walk.
+   */
   readonly lookback?: Duration | undefined;
   /** The order of `time` in the list. Default: the paginator's, if its key starts with `time`; else `'any'`. */
   readonly order?: 'asc' | 'desc' | 'any' | undefined;
