@@ -4,7 +4,7 @@ import { type Counting, Healer, type Place, type Scratch } from './heal.js';
 import { KeyOrder } from './keyed.js';
 import { type CapOption, type Pager, checkCap } from './pager.js';
 import type { Run } from './run.js';
-import type { PageRequest } from './source.js';
+import type { PageRequest, SourceResponse } from './source.js';
 import { hasMoreReader } from './tokens.js';
 
 /** The options that `offsetPaginate` and `pageNumberPaginate` share. */
@@ -28,6 +28,13 @@ export function healingPager<T, Body>(addressing: Addressing, options: HealOptio
   const { name, parameter } = addressing;
   const order = new KeyOrder(name, options.key as AnyField | readonly AnyField[], options.order);
   const readHasMore = options.hasMore === undefined ? undefined : hasMoreReader(name, options.hasMore);
+  const promisesMore = ({ body }: SourceResponse<T, Body>): boolean => {
+    try {
+      return readHasMore?.({ records: [], body }) === true;
+    } catch {
+      return false;
+    }
+  };
   const capOption = checkCap(name, options.cap);
   const cap = typeof capOption === 'number' ? capOption : Infinity;
   const limitAt = (slot: number): number => addressing.request(slot, cap).limit ?? Infinity;
@@ -43,7 +50,8 @@ export function healingPager<T, Body>(addressing: Addressing, options: HealOptio
     cap: capOption,
     request: ({ position }) => addressing.request(position?.at ?? 0, cap),
     step(response, { position: place, run, walk }) {
-      const more = readHasMore?.(response);
+      // What an API sends past its end, an error perhaps, need not hold the flag.
+      const more = response.records.length > 0 ? readHasMore?.(response) : undefined;
       const rows = order.rows(response.records, false);
       if (rows.keys.length === 0 && rows.rejected.length > 0) {
         throw new PageSyncError(
@@ -51,7 +59,7 @@ export function healingPager<T, Body>(addressing: Addressing, options: HealOptio
           `${name}: no record of the page has a key (${order.label}), so the walk cannot go on. Check the key option.`,
         );
       }
-      if (rows.keys.length === 0 && more) {
+      if (rows.keys.length === 0 && promisesMore(response)) {
         const message = `${name}: the API says that there is more, but sends no record to go on from.`;
         return { stale: new PageSyncError('PAGINATION_LOOP', message) };
       }

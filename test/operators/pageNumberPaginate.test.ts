@@ -1,0 +1,59 @@
+import { pageNumberPaginate } from 'rx-pagesync';
+import { expect, test } from 'vitest';
+import { countedList, range, walk } from '../support/counted-list.js';
+import { healingLaws } from '../support/healing-laws.js';
+
+const paginator = (source, options = {}) => pageNumberPaginate<any>(source, { key: 'id', ...options });
+
+healingLaws(paginator);
+
+test('reads each page twice', async () => {
+  const api = countedList(range(1, 10), 3);
+  await walk(paginator(api.source));
+  expect(api.asked).toEqual([1, 2, 1, 3, 2, 4, 3, 5, 4]);
+});
+
+test('asks for no page past the one that says it is the last', async () => {
+  const api = countedList(range(1, 7), 3);
+  await walk(paginator(api.source, { hasMore: 'more' }));
+  expect(api.asked).toEqual([1, 2, 1, 3, 2, 3]);
+});
+
+test('counts from first', async () => {
+  const api = countedList(range(1, 7), 3);
+  const fromZero = (request) => api.source({ ...request, page: request.page + 1 });
+  expect((await walk(paginator(fromZero, { first: 0 }))).got).toEqual(range(1, 7));
+});
+
+test('walks pages of one row', async () => {
+  const api = countedList(range(1, 5), 1);
+  api.before = (count) => count === 4 && api.keys.shift();
+  expect((await walk(paginator(api.source))).got).toEqual(range(1, 5));
+});
+
+test('catches a row that slides back for one read and then forward again', async () => {
+  const api = countedList(range(1, 9), 3);
+  api.before = (count) => (count === 2 ? api.keys.shift() : count === 3 && api.keys.unshift(0));
+  expect((await walk(paginator(api.source))).got).toEqual(range(1, 9));
+});
+
+test('takes an edited record that slid onto the next page for the same record', async () => {
+  const api = countedList(range(1, 9), 3);
+  api.before = (count) => count === 2 && api.keys.unshift(0);
+  const source = async (request) => {
+    const { records } = await api.source(request);
+    return { records: records.map(({ id }) => ({ id, views: api.asked.length })) };
+  };
+  expect(await walk(paginator(source))).toMatchObject({ got: range(1, 9), error: undefined });
+});
+
+test('ends on a one-page list whose last row changes before every request', async () => {
+  const api = countedList(range(1, 4), 10);
+  api.before = (count) => count > 1 && api.keys.push(api.keys.shift()! + 4);
+  expect((await walk(paginator(api.source))).report.done).toBe(true);
+  expect(api.asked).toEqual([1, 2, 1, 2]);
+});
+
+test.each([{ first: -1 }, { first: 0.5 }, { key: [] }, { limit: 5 }])('refuses %o', (options) =>
+  expect(() => paginator(countedList([], 2).source, options)).toThrow(/^pageNumberPaginate: /),
+);
