@@ -1,10 +1,11 @@
-import { Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import { checkOptions } from '../core/options.js';
 import type { Pipeline } from '../core/page.js';
 import type { Sink } from '../core/sink.js';
 import { SYNC_OPTIONS, type SyncOptions } from '../core/sync.js';
 import type { Bound } from '../core/time.js';
 import { type BackfillProgress, Pool } from './pool.js';
+import { SinkValues, observeRunner } from './runner.js';
 import { toSliceCount, toTask, toWish } from './task.js';
 
 export interface BackfillOptions extends SyncOptions {
@@ -38,22 +39,6 @@ export function backfill<T>(
   const task = toTask('backfill', name, pipeline, sinkFor, rest);
   toSliceCount('backfill', 'concurrency', concurrency);
   const wish = toWish('backfill', since, until, slices);
-  const { signal } = options;
-  // The same values for every subscription, so that a runner which has been fenced stays fenced under `retry()`.
-  const sinks = new Map<string, Sink<T>>();
-
-  return new Observable<BackfillProgress>((subscriber) => {
-    const pool = new Pool(task, sinks, concurrency, (progress) => subscriber.next(progress));
-    const abort = (): void => pool.stop(signal?.reason);
-    if (signal?.aborted) abort();
-    signal?.addEventListener('abort', abort);
-    pool.run(wish).then(
-      () => subscriber.complete(),
-      (error: unknown) => subscriber.error(error),
-    );
-    return () => {
-      signal?.removeEventListener('abort', abort);
-      pool.stop();
-    };
-  });
+  const sinks = new SinkValues(task.sinkFor);
+  return observeRunner((report) => new Pool(task, sinks, wish, concurrency, report), options.signal);
 }

@@ -25,7 +25,7 @@ export interface Plans {
 export const MAX_CONFLICTS = 100;
 
 export function tooManyConflicts(name: string): PageSyncError {
-  const message = `backfill: the sink ${JSON.stringify(name)} refused ${MAX_CONFLICTS} commits in a row. Check it with sinkConformance.`;
+  const message = `The sink ${JSON.stringify(name)} refused ${MAX_CONFLICTS} commits in a row. Check it with sinkConformance.`;
   return new PageSyncError('SINK_FAILED', message, { retryable: true });
 }
 

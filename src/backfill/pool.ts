@@ -1,12 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { hasCode } from '../core/errors.js';
 import type { Progress } from '../core/progress.js';
-import type { Sink } from '../core/sink.js';
 import { lowest } from '../core/time.js';
 import type { Pace } from './cuts.js';
 import { begin, handOver } from './ends.js';
 import { MAX_CONFLICTS, PlanStore, existing, tooManyConflicts } from './plan-store.js';
 import { type Plan, type Slice, type Span, shareDone, sliceName, timeText, unfinished } from './plan.js';
+import type { Runner, SinkValues } from './runner.js';
 import { runSlice } from './slice.js';
 import { Tally } from './tally.js';
 import type { Task, Wish } from './task.js';
@@ -27,9 +27,10 @@ interface Walker {
 }
 
 /** Walks a plan's slices in one process, and splits those that are left whenever a place is free. */
-export class Pool<T> {
+export class Pool<T> implements Runner {
   readonly #task: Task<T>;
-  readonly #sinks: Map<string, Sink<T>>;
+  readonly #sinks: SinkValues<T>;
+  readonly #wish: Wish;
   readonly #concurrency: number;
   readonly #report: (progress: BackfillProgress) => void;
   readonly #plans: PlanStore;
@@ -43,35 +44,38 @@ export class Pool<T> {
   #failure: { readonly error: unknown } | undefined;
   #wake: () => void = () => {};
 
-  /** `sinks` holds the values that are in use, by name. It outlives the pool. */
   constructor(
     task: Task<T>,
-    sinks: Map<string, Sink<T>>,
+    sinks: SinkValues<T>,
+    wish: Wish,
     concurrency: number,
     report: (progress: BackfillProgress) => void,
   ) {
     setMaxListeners(0, this.#stop.signal);
-    const sinkFor = (name: string): Sink<T> => sinks.get(name) ?? sinks.set(name, task.sinkFor(name)).get(name)!;
+    const settings = { ...task.settings, signal: this.#stop.signal };
+    this.#task = { ...task, settings, sinkFor: (name) => sinks.get(name) };
     this.#sinks = sinks;
-    this.#task = { ...task, sinkFor, settings: { ...task.settings, signal: this.#stop.signal } };
+    this.#wish = wish;
     this.#concurrency = concurrency;
     this.#report = report;
-    this.#plans = new PlanStore(sinkFor(task.name), task.sinkRetries, task.settings.now, (plan) => {
+    this.#plans = new PlanStore(sinks.get(task.name), task.sinkRetries, settings.now, (plan) => {
       this.#plan = plan;
       this.#wake();
     });
   }
 
-  /** Ends every walk after its commit in flight. */
-  stop(reason?: unknown): void {
-    this.#stop.abort(reason);
+  stop(error: unknown): void {
+    this.#failure ??= { error };
+    this.#stop.abort();
   }
 
-  /** Settles only when nothing is in flight any more, and every sink is closed. */
-  async run(wish: Wish): Promise<void> {
+  async run(): Promise<void> {
+    const { until } = this.#wish;
     try {
-      this.#plan = await begin(this.#task, this.#plans, wish);
-      if (wish.until !== undefined && wish.until > this.#plan.until) this.#warnOfCut(wish.until);
+      this.#plan = await begin(this.#task, this.#plans, this.#wish).catch((error: unknown) => {
+        throw this.#failure ? this.#failure.error : error;
+      });
+      if (until !== undefined && until > this.#plan.until) this.#warnOfCut(until);
       while (!this.#plan.done) {
         await this.#drain();
         await handOver(this.#plans);
@@ -112,10 +116,7 @@ export class Pool<T> {
       const walker = { walking: true, promised: 0 };
       this.#walkers.set(slice.id, walker);
       void this.#walk(slice, walker)
-        .catch((error: unknown) => {
-          this.#failure ??= { error };
-          this.stop();
-        })
+        .catch((error: unknown) => this.stop(error))
         .finally(() => {
           this.#walkers.delete(slice.id);
           this.#wake();
@@ -141,13 +142,13 @@ export class Pool<T> {
         },
       });
       const isOver = outcome === 'removed' && !this.#plan.slices.some(({ id }) => id === slice.id);
-      if (isOver) this.#sinks.delete(sliceName(this.#task.name, slice));
+      if (isOver) this.#sinks.drop(sliceName(this.#task.name, slice));
       else if (++this.#setbacks > MAX_CONFLICTS + this.#concurrency) throw tooManyConflicts(this.#task.name);
     } catch (error) {
       if (!hasCode(error, 'FENCED') || ++this.#setbacks > MAX_CONFLICTS + this.#concurrency) throw error;
       // The plan decides which runner is the newest. An older one can open a slice once more before it learns that.
       await this.#plans.update(existing((plan) => plan));
-      this.#sinks.delete(sliceName(this.#task.name, slice));
+      this.#sinks.drop(sliceName(this.#task.name, slice));
     }
   }
 

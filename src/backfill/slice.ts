@@ -32,8 +32,8 @@ export interface SliceHost {
   /** Asked after every page but the last: where to cut the rest, if anywhere, or whether to stop for now. */
   steer(pace: Pace): readonly bigint[] | 'pause';
   report(progress: Progress, before: Progress | undefined): void;
-  /** The cuts that `steer` gave are in the plan, or have been dropped. */
-  split(): Promise<void> | void;
+  /** The cuts that `steer` gave are in the plan, or have been dropped. The host may stop the slice for now. */
+  split(): 'pause' | undefined;
   /** The slice makes no more requests. */
   walked?(): void;
 }
@@ -127,6 +127,7 @@ class SliceRunner<T> {
     for (let cuts: readonly bigint[] | 'pause' = []; cuts !== 'pause'; cuts = await this.#stretch()) {
       if (readWalk(this.#store.state)?.stage === 'done') return true;
       await this.#shrink(cuts);
+      if (this.#host.split() === 'pause') break;
     }
     return false;
   }
@@ -146,7 +147,6 @@ class SliceRunner<T> {
     this.#pace.resize(kept);
     if (!sameSpan(kept, this.#slice)) await this.#edit((slice) => shrunk(slice, kept, free));
     this.#slice = { ...this.#slice, ...kept };
-    await this.#host.split();
   }
 
   /** One `sync` of the slice, up to its end or to the page after which the host wants something. */

@@ -3,6 +3,7 @@ import type { Page, Pipeline } from '../core/page.js';
 import type { Progress } from '../core/progress.js';
 import type { Sink } from '../core/sink.js';
 import { type SyncOptions, sync } from '../core/sync.js';
+import { keepingSeal } from '../core/verbatim.js';
 
 /** Ends a `sync` after the page that is on its way to the sink. */
 const STOPPED = new Error('The sync was stopped between two pages.');
@@ -31,7 +32,9 @@ export async function steeredSync<T>(
     helm.report(progress, before);
     before = progress;
   };
-  await lastValueFrom(sync(pipe(pipeline, steer), sink, options).pipe(tap(report))).catch((error: unknown) => {
-    if (error !== STOPPED) throw error;
-  });
+  await lastValueFrom(sync(pipe(pipeline, keepingSeal(steer)), sink, options).pipe(tap(report))).catch(
+    (error: unknown) => {
+      if (error !== STOPPED) throw error;
+    },
+  );
 }

@@ -3,15 +3,16 @@ import { badOption, checkFunction, toCount } from '../core/options.js';
 import type { Pipeline } from '../core/page.js';
 import { type Settings, toSettings } from '../core/session.js';
 import type { Sink } from '../core/sink.js';
-import { DEFAULT_SINK_RETRIES, checkSink } from '../core/store.js';
+import { DEFAULT_SINK_RETRIES } from '../core/store.js';
 import type { SyncOptions } from '../core/sync.js';
 import { type Bound, toPoint } from '../core/time.js';
+import { checkedSinks } from './runner.js';
 
 /** A pipeline, where its records go, and how to run it: all that its slices have in common. */
 export interface Task<T> {
   readonly name: string;
   readonly pipeline: Pipeline<T>;
-  sinkFor(name: string): Sink<T>;
+  readonly sinkFor: (name: string) => Sink<T>;
   /** As given, for `sync`. */
   readonly options: SyncOptions;
   readonly settings: Settings;
@@ -47,15 +48,10 @@ export function toTask<T>(
 ): Task<T> {
   checkName(owner, name);
   checkFunction(owner, 'the pipeline', pipeline);
-  checkFunction(owner, 'the sink factory, (name) => sink,', sinkFor);
   return {
     name,
     pipeline,
-    sinkFor(sinkName) {
-      const sink = sinkFor(sinkName);
-      checkSink(owner, sink);
-      return sink;
-    },
+    sinkFor: checkedSinks(owner, sinkFor),
     options,
     settings: toSettings(owner, options, 2),
     sinkRetries: toCount(owner, 'sinkRetries', options.sinkRetries ?? DEFAULT_SINK_RETRIES, 0),

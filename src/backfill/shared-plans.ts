@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { hasCode } from '../core/errors.js';
+import type { State } from '../core/state.js';
+import { Store } from '../core/store.js';
+import { MAX_CONFLICTS, type PlanEdit, PlanStore, type Plans, tooManyConflicts } from './plan-store.js';
+import { type Plan, readPlan } from './plan.js';
+import type { Task } from './task.js';
+
+/** The longest random wait after a lost race, in milliseconds. */
+const MAX_WAIT = 5000;
+
+/**
+ * A plan that many processes edit. Each update takes the plan over with a new sink value, and starts again if another
+ * process does so first. Nothing is held between updates, so a process that dies blocks nobody.
+ */
+export class SharedPlans<T> implements Plans {
+  readonly #task: Task<T>;
+
+  constructor(task: Task<T>) {
+    this.#task = task;
+  }
+
+  peek(): Promise<State> {
+    const { name, sinkFor, sinkRetries } = this.#task;
+    return new Store(sinkFor(name), sinkRetries).peek();
+  }
+
+  async update(edit: PlanEdit): Promise<Plan> {
+    const { name, sinkFor, sinkRetries, settings } = this.#task;
+    for (let losses = 0; losses < MAX_CONFLICTS; losses++) {
+      // Opening a state that has been handed over would fence its sync.
+      const found = readPlan(await this.peek());
+      if (found?.done) return found;
+      const plans = new PlanStore(sinkFor(name), sinkRetries, settings.now);
+      try {
+        return await plans.update(edit);
+      } catch (error) {
+        if (!hasCode(error, 'FENCED')) throw error;
+      } finally {
+        await plans.close();
+      }
+      await sleep(Math.random() * Math.min(10 * 2 ** losses, MAX_WAIT));
+    }
+    throw tooManyConflicts(name);
+  }
+}

@@ -1,0 +1,125 @@
+import { hasCode } from '../core/errors.js';
+import type { Progress } from '../core/progress.js';
+import type { Pace } from './cuts.js';
+import { begin, handOver } from './ends.js';
+import { type Plan, type Slice, readPlan, shareDone, unfinished } from './plan.js';
+import { SharedPlans } from './shared-plans.js';
+import { runSlice } from './slice.js';
+import { steeredSync } from './steer.js';
+import { Tally } from './tally.js';
+import type { Task, Wish } from './task.js';
+
+/** A task whose steps run anywhere, any number of times, in any order. */
+export interface QueuedTask<T> extends Task<T> {
+  readonly backfill: { readonly wish: Wish; readonly concurrency: number } | undefined;
+  readonly pagesPerJob: number;
+}
+
+/** What a step needs of the queue that runs it. */
+export interface StepHost {
+  readonly signal: AbortSignal;
+  /** Makes sure that each slice has a step to come. */
+  addSlices(slices: readonly Slice[]): Promise<unknown>;
+  /** Makes sure that a main step starts after this moment. */
+  addMain(): Promise<unknown>;
+  report(progress: Progress & { readonly share?: number }): void;
+}
+
+/** `again`: the step has more to do, and goes back to the queue. `fenced`: a newer runner is doing its work. */
+export type StepOutcome = 'again' | 'synced' | 'planned' | 'sliced' | 'fenced';
+
+/** How old a walker's knowledge of the plan may be when it decides on a split, in milliseconds. */
+const PLAN_AGE = 250;
+
+async function unlessFenced(step: Promise<StepOutcome>): Promise<StepOutcome> {
+  return step.catch((error: unknown) => {
+    if (hasCode(error, 'FENCED')) return 'fenced';
+    throw error;
+  });
+}
+
+async function syncStep<T>(task: QueuedTask<T>, host: StepHost): Promise<StepOutcome> {
+  let pages = 0;
+  let done = false;
+  await steeredSync(
+    task.pipeline,
+    task.sinkFor(task.name),
+    { ...task.options, signal: host.signal },
+    {
+      stopAfter: () => ++pages >= task.pagesPerJob,
+      report(progress) {
+        ({ done } = progress);
+        host.report(progress);
+      },
+    },
+  );
+  return done ? 'synced' : 'again';
+}
+
+/** Plans the backfill and queues its slices, until it has been handed over. From then on it is one `sync`. */
+export async function mainStep<T>(task: QueuedTask<T>, host: StepHost): Promise<StepOutcome> {
+  if (task.backfill) {
+    const plans = new SharedPlans(task);
+    let plan = await begin({ ...task, settings: { ...task.settings, signal: host.signal } }, plans, task.backfill.wish);
+    if (!plan.done && plan.slices.length === 0) plan = await handOver(plans);
+    if (!plan.done) return host.addSlices(plan.slices).then(() => 'planned');
+  }
+  return unlessFenced(syncStep(task, host));
+}
+
+/** One turn at a slice: to its end, to a split, or for `pagesPerJob` pages. */
+async function walkStep<T>(task: QueuedTask<T>, first: Plan, slice: Slice, host: StepHost): Promise<StepOutcome> {
+  const plans = new SharedPlans(task);
+  const tally = new Tally();
+  let plan = first;
+  let readAt = performance.now();
+  let pages = 0;
+  let mustYield = false;
+
+  const refresh = async (): Promise<void> => {
+    readAt = Infinity;
+    // If the store is down, the next commit says so.
+    plan =
+      (await plans
+        .peek()
+        .then(readPlan)
+        .catch(() => plan)) ?? plan;
+    readAt = performance.now();
+  };
+  const steer = (pace: Pace): readonly bigint[] | 'pause' => {
+    if (performance.now() - readAt > PLAN_AGE) void refresh();
+    const spare = (task.backfill?.concurrency ?? 0) - unfinished(plan).length;
+    const cuts = pace.cuts(spare, pages);
+    mustYield = ++pages >= task.pagesPerJob || cuts.length > 0;
+    return mustYield && cuts.length === 0 ? 'pause' : cuts;
+  };
+  const outcome = await runSlice(task, plan, slice, {
+    plans,
+    signal: host.signal,
+    steer,
+    split: () => (mustYield ? 'pause' : undefined),
+    report(progress, before) {
+      tally.add(progress, before);
+      host.report({ ...tally.total, floor: progress.floor, done: false, share: shareDone(plan, unfinished(plan)) });
+    },
+  });
+  return outcome === 'removed' ? 'sliced' : 'again';
+}
+
+/**
+ * Walks a slice, and then queues what has been split off it, or hands over. `slice` is as it was when it was queued.
+ * A step that dies is run again, so whatever it had left to queue is still queued.
+ */
+export async function sliceStep<T>(task: QueuedTask<T>, slice: Slice, host: StepHost): Promise<StepOutcome> {
+  const plans = new SharedPlans(task);
+  const before = readPlan(await plans.peek());
+  const listed = before?.slices.find(({ id }) => id === slice.id);
+  const outcome = listed ? await unlessFenced(walkStep(task, before!, listed, host)) : 'sliced';
+  const after = readPlan(await plans.peek());
+  if (!after) return outcome;
+  const within = after.slices.filter(({ since, until }) => since >= slice.since && until <= slice.until);
+  await host.addSlices(within.filter(({ id }) => id !== slice.id));
+  if (after.slices.length === 0) await host.addMain();
+  // A runner that fenced this one may have lost its job, so the queue keeps one for as long as the slice is listed.
+  return within.some(({ id }) => id === slice.id) ? 'again' : outcome;
+}

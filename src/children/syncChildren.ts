@@ -1,0 +1,83 @@
+import type { Observable } from 'rxjs';
+import { SinkValues, checkedSinks, observeRunner } from '../backfill/runner.js';
+import { checkName, toSliceCount } from '../backfill/task.js';
+import { toDeadLetterLimits } from '../core/dead-letters.js';
+import { PageSyncError } from '../core/errors.js';
+import { type Fields, fieldList, fieldName } from '../core/field.js';
+import { checkFunction, checkOptions, toCount } from '../core/options.js';
+import type { Pipeline } from '../core/page.js';
+import { iteratePages } from '../core/read-pages.js';
+import { toSettings } from '../core/session.js';
+import type { Sink } from '../core/sink.js';
+import { DEFAULT_SINK_RETRIES } from '../core/store.js';
+import { SYNC_OPTIONS, type SyncOptions } from '../core/sync.js';
+import { idReader } from '../core/version.js';
+import { type Brood, type ChildrenProgress, Family } from './family.js';
+
+export interface ChildrenOptions<P> extends SyncOptions {
+  /** The state of the whole. Each child's is called `<name>.child-<id>`. */
+  readonly name: string;
+  /** What identifies a parent for good: one field or several. Default: the parent itself, a string or a number. */
+  readonly id?: Fields<P> | undefined;
+  /** How many children are walked at once, from 1 to 1,000. Default: 4. */
+  readonly concurrency?: number | undefined;
+}
+
+const NAME = 'syncChildren';
+
+function parentReader<P>(
+  parents: Pipeline<P> | readonly P[],
+  { now, stallTimeout }: SyncOptions,
+): Brood<P, never>['parents'] {
+  if (Array.isArray(parents)) return () => parents;
+  checkFunction(NAME, 'the parents, unless they are an array,', parents);
+  return async function* (signal) {
+    for await (const page of iteratePages(parents as Pipeline<P>, { now, stallTimeout, signal })) yield* page.records;
+  };
+}
+
+function parentId<P>(id: Fields<P> | undefined): (parent: P) => string {
+  const fields = fieldList(NAME, 'id', id ?? ((parent: unknown) => parent));
+  const read = idReader(NAME, fields);
+  const fault = id === undefined ? 'is not a string or a number' : `has no id (${fields.map(fieldName).join(', ')})`;
+  return (parent) => {
+    const text = read(parent);
+    if (text !== undefined) return text;
+    throw new PageSyncError(
+      'BAD_RECORD',
+      `${NAME}: a parent ${fault}. Set the id option, or drop such parents with filterRecords.`,
+    );
+  };
+}
+
+/**
+ * Syncs one list per parent, such as each repository's issues, with a checkpoint per child and a bounded number at once.
+ * The parents are read in full on every run, and are not delivered. Options of `sync` apply to each child.
+ *
+ * The result is cold. A child that fails is reported at once and stops no other: the run ends with a
+ * `ChildFailedError` when all have had their turn. After a crash, the next run skips the children that had theirs.
+ */
+export function syncChildren<P, T>(
+  parents: Pipeline<P> | readonly P[],
+  pipelineFor: (parent: P) => Pipeline<T>,
+  sinkFor: (name: string) => Sink<NoInfer<T>>,
+  options: ChildrenOptions<NoInfer<P>>,
+): Observable<ChildrenProgress> {
+  checkFunction(NAME, 'the pipeline factory, (parent) => pipeline,', pipelineFor);
+  checkOptions(NAME, options, ['name', 'id', 'concurrency', ...SYNC_OPTIONS]);
+  const { name, id, concurrency = 4, ...rest } = options;
+  checkName(NAME, name);
+  toDeadLetterLimits(NAME, rest.deadLetters);
+  const brood: Brood<P, T> = {
+    name,
+    parents: parentReader(parents, rest),
+    idOf: parentId(id),
+    pipelineFor,
+    sinks: new SinkValues(checkedSinks(NAME, sinkFor)),
+    concurrency: toSliceCount(NAME, 'concurrency', concurrency),
+    options: rest,
+    sinkRetries: toCount(NAME, 'sinkRetries', rest.sinkRetries ?? DEFAULT_SINK_RETRIES, 0),
+    now: toSettings(NAME, rest, 2).now,
+  };
+  return observeRunner((report) => new Family(brood, report), rest.signal);
+}
