@@ -67,10 +67,10 @@ function toStreamEntry<T>(raw: RawEntry): StreamEntry<T> {
   }
 }
 
-function goneError({ stream, group }: Membership, ids: readonly string[]): PageSyncError {
+function goneError({ stream, group }: Membership, which: string): PageSyncError {
   return new PageSyncError(
     'SOURCE_TRIMMED',
-    `${NAME}: ${ids.length} entries of ${show(stream)} were trimmed or deleted before the group ${show(group)} acknowledged them: ${show(ids)}. Subscribe again to go on without them, and trim only with redisSink's trimAfter.`,
+    `${NAME}: entries of ${show(stream)} were trimmed or deleted before the group ${show(group)} acknowledged them: ${which}. Subscribe again to go on without them, and trim only with redisSink's trimAfter.`,
   );
 }
 
@@ -87,11 +87,12 @@ async function consume<T>(
   const heartbeat = setInterval(() => holding && void member.renew(), membership.claimAfterMs / 3).unref();
   try {
     while (!stop.aborted) {
-      const { entries, gone, after } = await member.take();
+      const { entries, gone, after, overtaken } = await member.take();
+      if (overtaken) throw goneError(membership, `the first ones after ${after}`);
       holding = entries.length > 0;
       if (gone.length > 0) {
         await member.acknowledge(gone);
-        throw goneError(membership, gone);
+        throw goneError(membership, show(gone));
       }
       if (!holding) await waiter.wait(after, stop);
       for (const raw of entries) {
@@ -117,7 +118,8 @@ async function consume<T>(
  * Delivery is at least once, so make the handler idempotent by `entry.key`. If it throws, the Observable errors and the
  * entry stays pending: `retry({ delay })` tries it again. The entries of a consumer that died are claimed after
  * `claimAfter`; a live one keeps its own, however slow its handler. Unsubscribing lets the handler in progress finish,
- * and hands the other entries back to the group.
+ * and hands the other entries back to the group. Entries that are trimmed before the group has acknowledged them are
+ * `SOURCE_TRIMMED`, once.
  *
  * The result is cold. It waits for entries on a connection of its own, and never blocks or closes yours.
  */
@@ -130,6 +132,8 @@ export function consumeStream<T = Untyped>(
   checkOptions(NAME, options, ['stream', 'group', 'consumer', 'limit', 'claimAfter', 'signal']);
   checkFunction(NAME, 'the handler', handler);
   const { signal, claimAfter = '30s' } = options;
+  if (signal !== undefined && typeof signal?.addEventListener !== 'function')
+    throw badOption(NAME, 'signal', 'an AbortSignal', signal);
   const stream = checkName(NAME, 'stream', options.stream);
   const group = checkName(NAME, 'group', options.group);
   const named = options.consumer === undefined ? undefined : checkName(NAME, 'consumer', options.consumer);

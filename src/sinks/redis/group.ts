@@ -10,21 +10,26 @@ import { BY_NAME, type RawEntry } from './stream-entry.js';
  * ARGV[4]  the idle time in milliseconds after which another consumer's entries are claimed
  *
  * Takes the consumer's own pending entries, or else idle ones, or else new ones, so a lost reply strands nothing.
- * Replies {entries, ids that are pending but gone from the stream, the group's last delivered id}.
+ * Replies {entries, ids that are pending but gone from the stream, the group's last delivered id}, and once, after
+ * entries were trimmed before the group read them, {{}, {}, that id, 1}.
  */
 const TAKE = script(`#!lua flags=allow-oom
 ${BY_NAME}
 local stream, group, consumer, count, idle = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local delivered
-if redis.call('EXISTS', stream) == 1 then
-  for _, fields in ipairs(redis.call('XINFO', 'GROUPS', stream)) do
-    local known = byName(fields)
-    if known.name == group then delivered = known['last-delivered-id'] end
-  end
+local function removed()
+  local info = byName(redis.call('XINFO', 'STREAM', stream))
+  return info['entries-added'] - info['length'], info['last-generated-id']
+end
+
+local delivered, read
+local exists = redis.call('EXISTS', stream) == 1
+for _, fields in ipairs(exists and redis.call('XINFO', 'GROUPS', stream) or {}) do
+  local known = byName(fields)
+  if known.name == group then delivered, read = known['last-delivered-id'], known['entries-read'] end
 end
 if not delivered then
-  delivered = '0-0'
-  redis.call('XGROUP', 'CREATE', stream, group, delivered, 'MKSTREAM')
+  delivered, read = '0-0', exists and removed() or 0
+  redis.call('XGROUP', 'CREATE', stream, group, delivered, 'MKSTREAM', 'ENTRIESREAD', read)
 end
 
 local pending = redis.call('XPENDING', stream, group, '-', '+', count, consumer)
@@ -37,6 +42,15 @@ if #pending > 0 then
     else entries[#entries + 1] = redis.call('XCLAIM', stream, group, consumer, 0, held[1])[1] end
   end
   return {entries, gone, delivered}
+end
+
+-- A trim leaves no mark. It has passed the group if nothing read is left, and more has been removed than was read.
+if read and #redis.call('XRANGE', stream, '-', delivered, 'COUNT', 1) == 0 then
+  local count, lastId = removed()
+  if count > read and lastId ~= delivered then
+    redis.call('XGROUP', 'SETID', stream, group, delivered, 'ENTRIESREAD', count)
+    return {{}, {}, delivered, 1}
+  end
 end
 
 local fresh = redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', count, 'STREAMS', stream, '>')
@@ -83,6 +97,8 @@ export interface Batch {
   readonly gone: readonly string[];
   /** Of an empty batch: the id after which new entries will come. */
   readonly after: string;
+  /** Whether entries after that id were trimmed before the group read them. */
+  readonly overtaken: boolean;
 }
 
 /** One consumer's commands to its group. None of them blocks the connection. */
@@ -98,9 +114,9 @@ export class GroupMember {
   async take(): Promise<Batch> {
     const { stream, group, consumer, limit, claimAfterMs } = this.#membership;
     const args = [group, consumer, String(limit), String(claimAfterMs)];
-    const reply = evaluate<[RawEntry[], string[], string]>(this.#redis, TAKE, [stream], args);
-    const [entries, gone, after] = await this.#explained('read', reply);
-    return { entries, gone, after };
+    const reply = evaluate<[RawEntry[], string[], string, unknown?]>(this.#redis, TAKE, [stream], args);
+    const [entries, gone, after, trimmed] = await this.#explained('read', reply);
+    return { entries, gone, after, overtaken: trimmed !== undefined };
   }
 
   async acknowledge(ids: readonly string[]): Promise<void> {
