@@ -174,7 +174,11 @@ describe.skipIf(!redisServer)('streamPaginate', () => {
     await relay();
     expect((await relay({ stream: 'other' })).error.code).toBe('STATE_MISMATCH');
     await redis.set('taps', 'text');
-    expect((await relay()).error).toMatchObject({ code: 'REQUEST_FAILED', retryable: false, message: /WRONGTYPE/ });
+    expect((await relay()).error).toMatchObject({
+      code: 'REQUEST_FAILED',
+      retryable: false,
+      message: expect.stringContaining('WRONGTYPE'),
+    });
   });
 
   it('works with readPages', async () => {
