@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { memorySink, sync } from 'rx-pagesync';
 import { consumeStream, redisSink, streamPaginate } from 'rx-pagesync/redis';
@@ -5,6 +7,7 @@ import { sinkConformance } from 'rx-pagesync/testing';
 import { lastValueFrom, take, toArray } from 'rxjs';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { ids, run } from '../support/lists.js';
+import { ROOT } from '../support/process.js';
 import { IOREDIS, pagesOf, range, recordsIn, streamFixture } from '../support/redis-clients.js';
 import { startCluster } from '../support/redis-cluster.js';
 import { redisServer } from '../support/redis.js';
@@ -56,8 +59,10 @@ describe.skipIf(!redisServer)('a Redis Cluster of three nodes', () => {
       expect(() => redisSink(client.connectCluster(cluster.port), { stream })).toThrow(/no hash tag/);
     });
 
-    it('delivers once while the slot moves to another node', async () => {
-      const redis = client.connectCluster(cluster.port);
+    it('delivers once while the slot moves to another node, with only the documented permissions', async () => {
+      const manual = readFileSync(join(ROOT, 'docs/redis.md'), 'utf8').split('## ACL')[1]!;
+      await cluster.addUser('app', ['on', '>pw', ...manual.match(/[+~][^\s`]+/g)!]);
+      const redis = client.connectCluster(cluster.port, { redisOptions: { username: 'app', password: 'pw' } });
       const { api, pipeline } = pagesOf(...range(1, 40).map((id) => [id]));
       let moved: Promise<void> | undefined;
       // The walk goes on from the moment when the stream and its state are on different nodes.

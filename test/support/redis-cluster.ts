@@ -28,6 +28,8 @@ export async function startCluster() {
     /** The number of keys on each node. */
     sizes: () => Promise.all(nodes.map(({ admin }) => admin.dbsize())),
     flush: () => Promise.all(nodes.map(({ admin }) => admin.flushall())),
+    addUser: (name: string, rules: string[]) =>
+      Promise.all(nodes.map(({ admin }) => admin.acl('SETUSER', name, 'reset', ...rules))),
     /** Moves the slot of an existing key to another node, as resharding does. `between` runs after each key. */
     async moveSlotOf(key: string, between: () => Promise<unknown>) {
       const slot = await nodes[0]!.admin.cluster('KEYSLOT', key);
