@@ -1,0 +1,6 @@
+export interface Tap {
+  transaction_id: string;
+  tap_timestamp: string;
+  card: string;
+  fare: { amount: number };
+}

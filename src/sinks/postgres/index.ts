@@ -1,0 +1,1 @@
+export { postgresSink, type PostgresSinkOptions } from './sink.js';

@@ -1,0 +1,75 @@
+import type { Pool, PoolClient, QueryResultRow } from 'pg';
+import { badOption } from '../../core/options.js';
+
+export const NAME = 'postgresSink';
+
+/** PostgreSQL cuts a longer name short without an error. */
+const MAX_IDENTIFIER_BYTES = 63;
+
+export function checkIdentifier(option: string, name: string): string {
+  if (typeof name === 'string' && /^[^\0]+$/.test(name) && Buffer.byteLength(name) <= MAX_IDENTIFIER_BYTES) return name;
+  throw badOption(NAME, option, `a name of 1 to ${MAX_IDENTIFIER_BYTES} bytes`, name);
+}
+
+export function quote(name: string): string {
+  return `"${name.replaceAll('"', '""')}"`;
+}
+
+export function qualify(schema: string | undefined, table: string): string {
+  return schema === undefined ? quote(table) : `${quote(schema)}.${quote(table)}`;
+}
+
+/** Our queries select text only, so that a user's type parsers do not reach them. */
+export async function rowsOf<R extends QueryResultRow>(
+  client: Pool | PoolClient,
+  text: string,
+  values: unknown[],
+): Promise<R[]> {
+  return (await client.query<R>(text, values)).rows;
+}
+
+export async function exists(client: Pool | PoolClient, table: string): Promise<boolean> {
+  return (await rowsOf(client, 'SELECT WHERE to_regclass($1) IS NOT NULL', [table])).length > 0;
+}
+
+/** It looks first, because `IF NOT EXISTS` needs the right to create, and fails when two sessions race. */
+export async function createIfMissing(client: PoolClient, table: string, columns: string): Promise<void> {
+  if (await exists(client, table)) return;
+  await client.query(`SELECT pg_advisory_xact_lock(hashtext('rx-pagesync'))`);
+  await client.query(`CREATE TABLE IF NOT EXISTS ${table} (${columns})`);
+}
+
+/** Commits what `work` does, or rolls it back if it throws. The server ends a session that idles in it for `idleMs`. */
+export async function inTransaction<R>(
+  pool: Pool,
+  idleMs: number,
+  work: (client: PoolClient) => Promise<R>,
+): Promise<R> {
+  const client = await pool.connect();
+  // A client that loses its connection emits an error, which would end the process if nobody listened.
+  let lost: Error | undefined;
+  const onError = (error: Error): void => void (lost ??= error);
+  client.on('error', onError);
+  try {
+    await client.query(
+      `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${idleMs}`,
+    );
+    const result = await work(client);
+    await client.query('COMMIT');
+    return result;
+  } catch (error) {
+    const cause = lost ?? error;
+    await client.query('ROLLBACK').catch(onError);
+    throw cause;
+  } finally {
+    client.release(lost);
+    client.off('error', onError);
+  }
+}
+
+/** Whether the server answered with an SQLSTATE of this pattern. Query builders pass its error on as a `cause`. */
+export function hasSqlState(error: unknown, pattern: RegExp): boolean {
+  return [error, (error as Error | undefined)?.cause].some(
+    (inner) => inner instanceof Error && 'severity' in inner && 'code' in inner && pattern.test(String(inner.code)),
+  );
+}
