@@ -42,6 +42,11 @@ export function kafkaClient(broker: string) {
   return new Kafka({ brokers: [broker], logLevel: logLevel.NOTHING, connectionTimeout: 10_000 });
 }
 
+export function confluentClient(broker: string) {
+  const confluent = confluentModule();
+  return new confluent.Kafka({ kafkaJS: { brokers: [broker], logLevel: confluent.logLevel.NOTHING } });
+}
+
 /** One Apache Kafka node in KRaft mode on loopback, kept small. `settings` are added to its properties. */
 export async function startKafka(settings: Record<string, string | number> = {}, wantedPort?: number) {
   const dir = tempDir();

@@ -61,6 +61,8 @@ export interface Dialect {
   createTopics(admin: Admin, topics: object[]): Promise<unknown>;
   plainProducer(): Producer;
   transactionalProducer(transactionalId: string): Producer;
+  /** Readies a producer for hanging up, after the broker has refused a batch of this transaction. */
+  abandon(transaction: Transaction): Promise<void>;
   /** A `read_committed` consumer in a group of its own, and the call that starts it from a topic's beginning. */
   reader(groupId: string): {
     consumer: Consumer;
@@ -101,6 +103,8 @@ function kafkaJs(kafka: Factory, settings: object): Dialect {
         idempotent: false,
         retry: { retries: 0 },
       }),
+    // Its sends to other brokers may still be under way, and could land after an abort. The next producer fences them.
+    abandon: async () => {},
     reader(groupId) {
       const retry = { ...QUICK_RETRY, restartOnFailure: async () => false };
       const consumer = kafka.consumer({ ...READER, groupId, retry });
@@ -124,6 +128,8 @@ function confluent(kafka: Factory, settings: object): Dialect {
     plainProducer: () => kafka.producer({ kafkaJS: common, 'linger.ms': 0, 'message.timeout.ms': 30_000 }),
     transactionalProducer: (transactionalId) =>
       kafka.producer({ kafkaJS: { ...settings, ...common, transactionalId, idempotent: true } }),
+    // It would otherwise spend seconds trying to flush the rest.
+    abandon: (transaction) => transaction.abort().catch(() => {}),
     reader(groupId) {
       const consumer = kafka.consumer({ kafkaJS: { ...READER, groupId, fromBeginning: true, autoCommit: false } });
       return {

@@ -1,6 +1,7 @@
 /** Error codes of the Kafka protocol, which both clients put in `code`. */
 export const TOO_LARGE: readonly number[] = [10, 18];
-export const INVALID_RECORD: readonly number[] = [87];
+/** A batch that is too large, or that holds an invalid record. */
+export const REFUSED: readonly number[] = [...TOO_LARGE, 87];
 export const CONCURRENT_TRANSACTIONS: readonly number[] = [51];
 /** For a topic, a group, the cluster or a transactional id. */
 export const NOT_AUTHORIZED: readonly number[] = [29, 30, 31, 53];

@@ -34,6 +34,11 @@ export function sized(message: Message, entry?: Entry): Sized {
   return { message, bytes, entry };
 }
 
+/** Copies, because Confluent's client changes the messages that it is given, and a batch may be sent again. */
+export function toSend(batch: readonly Sized[]): Message[] {
+  return batch.map(({ message }) => ({ ...message }));
+}
+
 /** Cuts messages, in order, into batches of at most `limit` bytes. A larger message goes alone. */
 export function toBatches(messages: readonly Sized[], limit: number): Sized[][] {
   const batches: Sized[][] = [];

@@ -3,7 +3,7 @@ import type { Untyped } from '../../core/field.js';
 import { badOption, checkOptions } from '../../core/options.js';
 import { type Checkpoint, type Commit, RejectedEntriesError, type Sink } from '../../core/sink.js';
 import { type KafkaClient, dialectOf, using } from './client.js';
-import { INVALID_RECORD, NOT_AUTHORIZED, TOO_LARGE, hasKafkaCode } from './errors.js';
+import { NOT_AUTHORIZED, REFUSED, TOO_LARGE, hasKafkaCode } from './errors.js';
 import { probeMessage } from './format.js';
 import { type MessageOptions, messageMaker, toBatches } from './messages.js';
 import { append, dropTopic, replayTopic, stateTopicOf } from './topics.js';
@@ -95,7 +95,7 @@ export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOpt
         if (hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
         ({ head } = await writer.acquire());
         if (head !== parent) break;
-        if (!(error instanceof BatchError && hasKafkaCode(cause, [...TOO_LARGE, ...INVALID_RECORD]))) {
+        if (!(error instanceof BatchError && hasKafkaCode(cause, REFUSED))) {
           if (++failures >= MAX_FAILURES) throw cause;
           continue;
         }

@@ -3,9 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Checkpoint, type StateChanges, fencedError } from '../../core/sink.js';
 import { applyChanges } from '../../core/state.js';
 import { type Admin, type Dialect, type Producer, type Transaction, hangUp, using } from './client.js';
-import { CONCURRENT_TRANSACTIONS, hasKafkaCode } from './errors.js';
+import { CONCURRENT_TRANSACTIONS, REFUSED, hasKafkaCode } from './errors.js';
 import { claimMessage, commitMessages, probeMessage } from './format.js';
-import { type Sized, sized, toBatches } from './messages.js';
+import { type Sized, sized, toBatches, toSend } from './messages.js';
 import { append, ensureTopics, replayTopic } from './topics.js';
 
 /** The most that is sent at once. kafkajs makes one batch per partition of it, which must fit `max.message.bytes`. */
@@ -97,7 +97,8 @@ export class Writer {
         mirror.next += batch.length + (index === 0 ? 1 : 0);
       }
       for (const [index, batch] of batches.entries()) {
-        await transaction.send({ topic: this.#topic, messages: batch.map(({ message }) => message) }).catch((cause) => {
+        await transaction.send({ topic: this.#topic, messages: toSend(batch) }).catch(async (cause) => {
+          if (hasKafkaCode(cause, REFUSED)) await this.#dialect.abandon(transaction);
           throw new BatchError(index, cause);
         });
       }
@@ -158,7 +159,7 @@ export class Writer {
   async #sendState(transaction: Transaction, batch: readonly Sized[]): Promise<void> {
     for (let waited = 0; ;) {
       try {
-        await transaction.send({ topic: this.#stateTopic, messages: batch.map(({ message }) => message) });
+        await transaction.send({ topic: this.#stateTopic, messages: toSend(batch) });
         return;
       } catch (error) {
         if (waited > MAX_BUSY_MS || !hasKafkaCode(error, CONCURRENT_TRANSACTIONS)) throw error;

@@ -1,0 +1,350 @@
+import { ConfigResourceTypes, type Kafka } from 'kafkajs';
+import { pipe } from 'rxjs';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { ExactNumber, cursorPaginate, dedupeByWatermark, listDeadLetters, replayDeadLetters } from 'rx-pagesync';
+import { type KafkaClient, kafkaSink } from 'rx-pagesync/kafka';
+import { sinkConformance } from 'rx-pagesync/testing';
+import { stateTopicOf } from '../../../src/sinks/kafka/topics.js';
+import {
+  confluentClient,
+  confluentModule,
+  kafkaClient,
+  kafkaJars,
+  readTopic,
+  startKafka,
+  topicRecords,
+  withAdmin,
+} from '../../support/kafka.js';
+import { ids, ms, pagesApi, row, run } from '../../support/lists.js';
+import { until } from '../../support/process.js';
+import { aroundCommit, newTopic, topicFixture } from './fixture.js';
+
+const snapshot = (...pages: any[][]) => cursorPaginate(pagesApi(pages).source, { next: 'next' });
+const versions = (...pages: any[][]) => pipe(snapshot(...pages), dedupeByWatermark({ time: 'ts', id: 'id' }));
+const change = (n: number, state: Record<string, string | null> = {}) => ({
+  id: `${n}-x`,
+  parent: n === 1 ? undefined : `${n - 1}-x`,
+  entries: [],
+  state: new Map(Object.entries(state)),
+});
+
+async function deliver(...args: Parameters<typeof run>) {
+  const { error, report } = await run(...args);
+  if (error) throw error;
+  return report;
+}
+
+describe('kafkaSink: options', () => {
+  const neverConnected = kafkaClient('127.0.0.1:0');
+  const topic = 't';
+  test.each<[any, RegExp]>([
+    [{}, /topic must be/],
+    [{ topic: 'a b' }, /topic must be/],
+    [{ topic: '..' }, /topic must be/],
+    [{ topic: 'x'.repeat(191) }, /topic must be/],
+    [{ topic, name: '' }, /name must be/],
+    [{ topic, topics: [] }, /no option 'topics'/],
+    [{ topic, key: 5 }, /key must be/],
+    [{ topic, value: 'data' }, /value must be a function/],
+    [{ topic, headers: {} }, /headers must be a function/],
+    [{ topic, producer: { connect() {} } }, /producer must be an object of settings/],
+    [{ topic, producer: { transactionalId: 'mine' } }, /transactionalId is set by the sink/],
+  ])('refuses %j', (options, message) => {
+    expect(() => kafkaSink(neverConnected, options)).toThrow(
+      expect.objectContaining({ code: 'BAD_OPTIONS', message: expect.stringMatching(message) }),
+    );
+  });
+
+  test('refuses a producer in place of the client', () => {
+    expect(() => kafkaSink(neverConnected.producer() as any, { topic })).toThrow(/not a producer/);
+  });
+
+  test('gives each name a legal state topic of its own', () => {
+    const long = 'x'.repeat(190);
+    const names = [
+      long,
+      'a',
+      'A',
+      'a.b',
+      'a_b',
+      'a-b',
+      'a/b',
+      '日本',
+      'y'.repeat(49),
+      'y'.repeat(300),
+      'y'.repeat(301),
+    ];
+    const topics = names.map((name) => stateTopicOf(long, name));
+    for (const name of topics) expect(name).toMatch(/^[\w.-]{1,249}$/);
+    // Kafka does not tell '.' from '_'.
+    expect(new Set(topics.map((name) => name.replaceAll('.', '_'))).size).toBe(names.length);
+  });
+});
+
+describe.skipIf(!kafkaJars)('kafkaSink', () => {
+  let server: Awaited<ReturnType<typeof startKafka>>;
+  let kafka: Kafka;
+  beforeAll(async () => {
+    server = await startKafka({ 'log.cleaner.backoff.ms': 200, 'auto.create.topics.enable': 'false' });
+    kafka = kafkaClient(server.broker);
+  });
+  afterAll(() => server.stop());
+
+  const entriesOf = (config: Record<string, string>) =>
+    Object.entries(config).map(([name, value]) => ({ name, value }));
+  async function createTopic(config = {}, { topic = newTopic(), numPartitions = 1 } = {}) {
+    const topics = [{ topic, numPartitions, configEntries: entriesOf(config) }];
+    await withAdmin(kafka, async (admin) => {
+      await admin.createTopics({ topics, waitForLeaders: false });
+      await until('the topic', async () => (await admin.listTopics()).includes(topic));
+    });
+    return topic;
+  }
+  async function produce(topic: string, key: string, value: string | null) {
+    const producer = kafka.producer();
+    await producer.connect();
+    await producer.send({ topic, messages: [{ key, value }] });
+    await producer.disconnect();
+  }
+  /** Another producer, in a transaction that has written to `topic`. */
+  async function openTransaction(topic: string) {
+    const producer = kafka.producer({ transactionalId: newTopic(), transactionTimeout: 600_000 });
+    await producer.connect();
+    const transaction = await producer.transaction();
+    await transaction.send({ topic, messages: [{ key: 'head', value: '"stranger"' }] });
+    return () => transaction.abort().finally(() => producer.disconnect());
+  }
+
+  describe.concurrent.for(['kafkajs', 'Confluent'])('on %s', (kind) => {
+    const client = (): KafkaClient => (kind === 'kafkajs' ? kafka : confluentClient(server.broker));
+    const it = test.skipIf(kind === 'Confluent' && kafkaJars && !confluentModule());
+
+    for (const law of sinkConformance(() => topicFixture(kafka, client()))) it(law.name, law.run);
+
+    it('writes the id as key, exact JSON as value, and the version as a header', async () => {
+      const topic = newTopic();
+      const record = row((2n ** 64n) as any, 1, { price: new ExactNumber('0.12345678901234567890') });
+      await deliver(versions([record]), kafkaSink(client(), { topic }));
+      const [{ key, value, headers }] = (await readTopic(kafka, topic)) as any;
+      expect([key, value, headers['pagesync-key']].map(String)).toEqual([
+        '18446744073709551616',
+        '{"id":18446744073709551616,"ts":"2030-01-01T00:00:01.000Z","price":0.12345678901234567890}',
+        `18446744073709551616@${ms(1)}000000`,
+      ]);
+    });
+
+    it('takes a key, a value and headers', async () => {
+      const topic = newTopic();
+      const sink = kafkaSink(client(), {
+        topic,
+        key: 'owner.id',
+        value: ({ gone }) => (gone ? null : Uint8Array.of(9, 0, 255).subarray(1)),
+        headers: ({ gone }) => ({ op: gone ? 'delete' : undefined }),
+      });
+      await deliver(snapshot([{ owner: { id: 7 }, gone: true }, {}]), sink);
+      const messages = await readTopic(kafka, topic);
+      expect(messages.map(({ key, value, headers }) => [key, value, headers!.op])).toEqual([
+        [Buffer.from('7'), null, Buffer.from('delete')],
+        [null, Buffer.of(0, 255), undefined],
+      ]);
+    });
+
+    it("keeps a record's versions in order, in one partition of several", async () => {
+      const topic = await createTopic({}, { numPartitions: 4 });
+      const pages = [1, 2, 3].map((n) => Array.from({ length: 20 }, (_, id) => row(id, n, { n })));
+      await deliver(versions(...pages), kafkaSink(client(), { topic }));
+      const messages = await readTopic(kafka, topic);
+      expect(new Set(messages.map(({ partition }) => partition)).size).toBe(4);
+      for (let id = 0; id < 20; id++) {
+        const own = messages.filter(({ key }) => String(key) === `${id}`);
+        expect(own.map(({ partition, value }) => [partition, JSON.parse(String(value)).n])).toEqual(
+          [1, 2, 3].map((n) => [own[0]!.partition, n]),
+        );
+      }
+    });
+
+    it('fences a zombie in the middle of its transaction', async () => {
+      const topic = newTopic();
+      const pipeline = () => versions([row('a', 1)], [row('b', 2)]);
+      const stalling = aroundCommit(client(), async (commit, count) => {
+        if (count === 2) await deliver(pipeline(), kafkaSink(client(), { topic }));
+        await commit();
+      });
+      expect((await run(pipeline(), kafkaSink(stalling, { topic }))).error.code).toBe('FENCED');
+      expect(ids(await topicRecords(kafka, topic))).toEqual(['a', 'b']);
+      expect((await readTopic(kafka, topic, { readUncommitted: true })).map(({ key }) => String(key))).toEqual([
+        'a',
+        'b',
+        'b',
+      ]);
+    });
+
+    it('finds out what became of a commit whose request or reply was lost', async () => {
+      const topic = newTopic();
+      const lossy = aroundCommit(client(), async (commit, count) => {
+        if (count !== 1) await commit();
+        if (count <= 2) throw new Error('Connection closed');
+      });
+      await deliver(versions([row('a', 1)], [row('b', 2)]), kafkaSink(lossy, { topic }), { sinkRetries: 0 });
+      expect(ids(await topicRecords(kafka, topic))).toEqual(['a', 'b']);
+    });
+
+    it("waits for another producer's open transaction that lies before the newest checkpoint", async () => {
+      const topic = newTopic();
+      const stateTopic = `${topic}.pagesync`;
+      const first = kafkaSink(client(), { topic });
+      await first.commit(change(1, { at: 'old' }));
+      const abort = await openTransaction(stateTopic);
+      await first.commit(change(2, { at: 'new' }));
+      await first.close!();
+      const second = kafkaSink(client(), { topic });
+      const answers = Promise.all([second.open(), kafkaSink(client(), { topic }).read()]);
+      await until('both to be reading', () =>
+        withAdmin(kafka, async (admin) => {
+          const reading = (await admin.listGroups()).groups.filter(({ groupId }) => groupId.startsWith(stateTopic));
+          const { groups } = await admin.describeGroups(reading.map(({ groupId }) => groupId));
+          return groups.filter(({ state }) => state === 'Stable').length >= 2;
+        }),
+      );
+      await abort();
+      const newest = { head: '2-x', state: new Map([['at', 'new']]) };
+      expect(await answers).toEqual([newest, newest]);
+      await second.close!();
+    });
+
+    it("is not held up by another producer's open transaction on the records' topic", async () => {
+      const topic = await createTopic();
+      const abort = await openTransaction(topic);
+      await deliver(versions([row('a', 1)]), kafkaSink(client(), { topic }));
+      expect(await deliver(versions([row('a', 1), row('b', 2)]), kafkaSink(client(), { topic }))).toMatchObject({
+        delivered: 1,
+      });
+      await abort();
+      expect(ids(await topicRecords(kafka, topic))).toEqual(['a', 'b']);
+    });
+
+    it("cuts a page to the topic's size limit, and blames only a message that is too large", async () => {
+      const topic = await createTopic({ 'max.message.bytes': '10000' });
+      const sizes = [3000, 3000, 12_000, 3000, 3000, 3000, 2_000_000, 3000];
+      const page = sizes.map((size, id) => row(id, 1, { text: 'x'.repeat(size) }));
+      const sink = kafkaSink(client(), { topic });
+      expect((await run(versions(page), sink)).error).toMatchObject({
+        code: 'BAD_RECORD',
+        message: expect.stringMatching(/"2".*large/),
+      });
+      expect((await sink.read()).head).toBeUndefined();
+      expect(await deliver(versions(page), sink, { deadLetters: true })).toMatchObject({
+        delivered: 6,
+        deadLettered: 2,
+      });
+      expect(ids(await topicRecords(kafka, topic))).toEqual([0, 1, 3, 4, 5, 7]);
+      const letters = await listDeadLetters(sink);
+      expect(letters.map(({ record }) => record.text.length).toSorted((a, b) => a - b)).toEqual([12_000, 2_000_000]);
+      await replayDeadLetters(sink, { fix: (record) => ({ ...record, text: '' }) });
+      expect(await topicRecords(kafka, topic)).toHaveLength(8);
+    });
+
+    it('blames a message with no key on a compacted topic', async () => {
+      const topic = await createTopic({ 'cleanup.policy': 'compact' });
+      const sink = kafkaSink(client(), { topic });
+      await deliver(snapshot([{ id: 1 }, { name: 'keyless' }, { id: 3 }]), sink, { deadLetters: true });
+      expect(ids(await topicRecords(kafka, topic))).toEqual([1, 3]);
+      expect(await listDeadLetters(sink)).toMatchObject([{ record: { name: 'keyless' } }]);
+    });
+
+    it('polls without reading the state topic again', async () => {
+      const watched = client();
+      const consumer = vi.fn((config: never) => watched.consumer(config));
+      const sink = kafkaSink(
+        { admin: () => watched.admin(), producer: (config) => watched.producer(config), consumer },
+        { topic: newTopic() },
+      );
+      for (const n of [1, 2, 3]) expect((await deliver(versions([row(n, 999 + n)]), sink)).delivered).toBe(1);
+      expect(consumer).not.toHaveBeenCalled();
+    });
+
+    it('reads the same state after the broker has compacted it', async () => {
+      const topic = newTopic();
+      const stateTopic = await createTopic(
+        { 'cleanup.policy': 'compact', 'segment.ms': '1', 'min.cleanable.dirty.ratio': '0' },
+        { topic: `${topic}.pagesync` },
+      );
+      const sink = kafkaSink(client(), { topic });
+      await sink.commit(change(1, { kept: 'k', gone: 'g', shrunk: 'x'.repeat(250_000) }));
+      await sink.commit(change(2, { gone: null, shrunk: 'small' }));
+      await sink.close!();
+      await until(
+        'compaction',
+        async () => !(await readTopic(kafka, stateTopic)).some(({ value }) => String(value).includes('xxx')),
+      );
+      const restarted = kafkaSink(client(), { topic });
+      expect(await restarted.open()).toEqual({ head: '2-x', state: change(2, { kept: 'k', shrunk: 'small' }).state });
+      await restarted.close!();
+    });
+  });
+
+  describe.concurrent('whatever the client', () => {
+    test('creates a compacted state topic, and deletes it on remove', async () => {
+      const topic = newTopic();
+      const sink = kafkaSink(kafka, { topic, name: 'eu' });
+      await sink.open();
+      const name = `${topic}.pagesync.eu`;
+      await withAdmin(kafka, async (admin) => {
+        const resources = [{ type: ConfigResourceTypes.TOPIC, name, configNames: ['cleanup.policy'] }];
+        expect((await admin.describeConfigs({ resources, includeSynonyms: false })).resources).toMatchObject([
+          { configEntries: [{ configValue: 'compact' }] },
+        ]);
+        await sink.remove();
+        expect((await admin.listTopics()).filter((found) => found.startsWith(topic))).toEqual([topic]);
+      });
+    });
+
+    test('refuses a state topic that would expire', async () => {
+      const topic = newTopic();
+      await createTopic({}, { topic: `${topic}.pagesync` });
+      await expect(kafkaSink(kafka, { topic }).open()).rejects.toThrow(/cleanup.policy=delete/);
+    });
+
+    test.for([
+      ['head', '{"v":2}', 'STATE_MISMATCH'],
+      ['head', 'garbage', 'STATE_CORRUPT'],
+      ['state:0:mark', '{"v":1}', 'STATE_CORRUPT'],
+      ['head', '{"v":1,"id":"2-x","keys":5}', 'STATE_CORRUPT'],
+    ] as const)('refuses a state topic whose %s is %s', async ([key, value, code]) => {
+      const topic = newTopic();
+      await deliver(versions([row('a', 1)]), kafkaSink(kafka, { topic }));
+      await produce(`${topic}.pagesync`, key, value);
+      expect((await run(versions([row('b', 2)]), kafkaSink(kafka, { topic }))).error.code).toBe(code);
+      expect(ids(await topicRecords(kafka, topic))).toEqual(['a']);
+    });
+
+    test('never blames a record for commits that keep failing', async () => {
+      const topic = await createTopic();
+      const sink = kafkaSink(kafka, { topic });
+      const failing = aroundCommit(kafka, () => Promise.reject(new Error('Connection closed')));
+      const { error } = await run(versions([row('a', 1)]), kafkaSink(failing, { topic }), {
+        deadLetters: true,
+        sinkRetries: 0,
+      });
+      expect(error).toMatchObject({ code: 'SINK_FAILED', retryable: true });
+      expect(await listDeadLetters(sink)).toEqual([]);
+    });
+
+    test('blames a record on which a callback throws, but not for a callback that is asynchronous', async () => {
+      const topic = newTopic();
+      const page = [{ id: 1, tag: 'a' }, { id: 2 }, { id: 3, tag: [] }];
+      const { error } = await run(snapshot(page), kafkaSink(kafka, { topic, value: (async () => '') as any }), {
+        deadLetters: true,
+      });
+      expect(error).toMatchObject({
+        code: 'BAD_OPTIONS',
+        message: expect.stringContaining('value returned a promise'),
+      });
+      const sink = kafkaSink(kafka, { topic, key: ({ tag }) => tag.slice(0) });
+      expect(await deliver(snapshot(page), sink, { deadLetters: true })).toMatchObject({
+        delivered: 1,
+        deadLettered: 2,
+      });
+    });
+  });
+});
