@@ -1,6 +1,7 @@
 import { Observable, type Subscriber } from 'rxjs';
 import { checkOptions } from '../src/core/options.js';
 import type { Page, PageOperator } from '../src/core/page.js';
+import { keepingSeal } from '../src/core/verbatim.js';
 import { LineMaker } from '../src/trace/write/lines.js';
 import { type Outlet, type TraceTarget, outletOpener } from '../src/trace/write/outlet.js';
 
@@ -88,10 +89,12 @@ export function traceTap(target: TraceTarget, options: TraceOptions = {}): PageO
   checkOptions(NAME, options, ['fields']);
   const open = outletOpener(target);
   const maker = new LineMaker(NAME, options.fields);
-  return <T>(pages: Observable<Page<T>>) =>
-    new Observable<Page<T>>((subscriber) => {
-      const tap = new Tap(maker, open(), subscriber);
-      subscriber.add(() => tap.close());
-      return pages.subscribe(tap);
-    });
+  return keepingSeal(
+    <T>(pages: Observable<Page<T>>) =>
+      new Observable<Page<T>>((subscriber) => {
+        const tap = new Tap(maker, open(), subscriber);
+        subscriber.add(() => tap.close());
+        return pages.subscribe(tap);
+      }),
+  );
 }

@@ -49,7 +49,7 @@ function describe({ run, pager, walk }: Origin): { list: string; layout: Layout 
   const dedupe: Untyped = JSON.parse(identity.dedupeByWatermark ?? '{}');
   const overlaps = pager.overlaps || identity.paginator?.includes('"inclusive":true') || undefined;
   return {
-    list: shortDigest([identity.source, identity.paginator, walk?.until])!,
+    list: shortDigest([identity.source, identity.paginator, (walk ?? run.session.settings).until])!,
     layout: {
       id: paths(dedupe.id),
       time: paths([dedupe.time])?.[0],

@@ -1,0 +1,136 @@
+import { isDeepStrictEqual } from 'node:util';
+import { stringifyJson } from '../core/json.js';
+import { Findings } from './findings.js';
+import { idsOf, keyFields, observe } from './observe.js';
+import type { Preset, Settings } from './options.js';
+import { Passes } from './passes.js';
+import { type Exchange, type Receiver, badTrace } from './read/exchange.js';
+import type { TimelineEntry, TraceReport } from './report/types.js';
+import type { Mark, Step, Walk } from './walk.js';
+
+/** The items whose ids are held at once, which is those of the walks that are not over. */
+const MAX_ITEMS = 16_000_000;
+const MAX_POSITION = 200;
+
+interface Observed {
+  readonly exchange: Exchange;
+  readonly step: Step;
+}
+
+function sameRequest({ request, notes }: Exchange, other: Exchange): boolean {
+  if (!notes) return isDeepStrictEqual(request, other.request);
+  const { walk, pass, depth, session, outcome } = other.notes!;
+  // A page that is read again was not committed, and another run's request is none of this one's.
+  const followsOn = outcome !== 'page' && (session === notes.session || outcome !== 'dropped');
+  return followsOn && walk === notes.walk && pass === notes.pass && depth === notes.depth;
+}
+
+function toEntry({ startedAt, durationMs, notes }: Exchange, step: Step): Omit<TimelineEntry, 'marks'> {
+  const { line, status, count: items, sent, after } = step;
+  const position = (after ? stringifyJson(after) : String(sent ?? '')).slice(0, MAX_POSITION);
+  return { line, status, startedAt, durationMs, waitedMs: notes?.waitedMs, items, position };
+}
+
+/** Takes a trace's exchanges one by one, sorts them into walks, and has each walk checked once it is over. */
+export class Audit implements Receiver {
+  readonly #settings: Settings;
+  readonly #findings = new Findings();
+  readonly #passes: Passes;
+  readonly #plain: Step[] = [];
+  /** By list: its last request, and its last page. */
+  readonly #lastRequest = new Map<string | undefined, Observed>();
+  readonly #lastPage = new Map<string | undefined, Observed>();
+  readonly #marks: Set<Mark>[] = [];
+  readonly #timeline: Omit<TimelineEntry, 'marks'>[] = [];
+  readonly #presets = new Set<Preset>();
+  #held: number = 0;
+
+  constructor(settings: Settings) {
+    this.#settings = settings;
+    this.#passes = new Passes(settings, (walk) => this.#check(walk));
+  }
+
+  torn(line: number): void {
+    this.#findings.torn(line);
+  }
+
+  exchange(exchange: Exchange): void {
+    const { request, notes } = exchange;
+    if (notes?.outcome === 'end') return this.#passes.end(notes);
+    if (!request.url.includes(this.#settings.urlFilter) || (!notes && /^(OPTIONS|HEAD)$/i.test(request.method))) return;
+    const step = observe(exchange, this.#marks.length, this.#settings);
+    this.#relate({ exchange, step });
+    this.#marks.push(step.marks);
+    if (this.#settings.timeline) this.#timeline.push(toEntry(exchange, step));
+    if (notes) this.#passes.add(step, notes);
+    else if (this.#plain.push(step) === 1) step.marks.add('walk');
+    this.#held += step.ids.length;
+    if (this.#held > MAX_ITEMS) {
+      const limit = MAX_ITEMS.toLocaleString('en');
+      throw badTrace(`At line ${step.line} a walk has more than ${limit} items, which is the limit. Split the file.`);
+    }
+  }
+
+  finish(format: 'jsonl' | 'har'): Omit<TraceReport, 'schema_version' | 'tool' | 'caveat'> {
+    const settings = this.#settings;
+    const { preset, order, inclusive, urlFilter } = settings;
+    if (this.#marks.length === 0) {
+      throw badTrace(`The trace has no request to check${urlFilter && ' whose URL contains the --url-filter'}.`);
+    }
+    this.#passes.finish();
+    if (this.#plain.length > 0) {
+      const keyed = keyFields(undefined, settings) !== undefined;
+      this.#check({ preset, steps: this.#plain, order, overlaps: inclusive, keyed });
+    }
+    const count = (mark: Mark): number => this.#marks.reduce((sum, marks) => sum + Number(marks.has(mark)), 0);
+    const { summary, findings, omitted } = this.#findings.finish();
+    const [only = preset, other] = this.#presets;
+    return {
+      input: { format, preset: other ? 'mixed' : only, page_count: this.#marks.length },
+      summary,
+      activity: {
+        walks: count('walk'),
+        failures: count('failed'),
+        retries: count('retry'),
+        repeats: count('repeat'),
+        rewinds: count('rewind'),
+        resumes: count('resume'),
+        overlaps: count('overlap'),
+      },
+      findings,
+      omitted,
+      ...(settings.timeline && {
+        timeline: this.#timeline.map((entry, page) => ({ ...entry, marks: [...this.#marks[page]!] })),
+      }),
+    };
+  }
+
+  #check(walk: Walk): void {
+    this.#presets.add(walk.preset);
+    this.#findings.check(walk);
+    for (const step of walk.steps) this.#held -= step.ids.length;
+  }
+
+  /** Compares a request with the one before it, while both bodies are at hand. */
+  #relate(observed: Observed): void {
+    const { exchange, step } = observed;
+    const { notes, body } = exchange;
+    const last = this.#lastRequest.get(notes?.list);
+    this.#lastRequest.set(notes?.list, observed);
+    if (last && sameRequest(exchange, last.exchange)) step.marks.add(last.step.ok ? 'repeat' : 'retry');
+    if (!step.ok) return void step.marks.add('failed');
+
+    const page = this.#lastPage.get(notes?.list);
+    this.#lastPage.set(notes?.list, observed);
+    if (!page || page.exchange.notes?.session !== notes?.session) return;
+    // A traceTap that stands before dedupeByWatermark learns the id only after the first page.
+    if (notes?.id && !page.exchange.notes?.id) page.step.ids = idsOf(page.exchange, notes, this.#settings);
+    const comparable = !notes || (!notes.fields && !notes.records && notes.depth === page.exchange.notes!.depth + 1);
+    step.sameBody =
+      comparable &&
+      body !== undefined &&
+      body !== null &&
+      step.ids[0] === page.step.ids[0] &&
+      isDeepStrictEqual(body, page.exchange.body);
+  }
+}

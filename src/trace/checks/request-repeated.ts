@@ -1,0 +1,21 @@
+import { compareKeys } from '../../core/keys.js';
+import { pagesOf, transitions } from '../walk.js';
+import { type Check, seen } from './check.js';
+
+export const requestRepeated: Check = {
+  invariant: 'INV-KEYSET-004',
+  code: 'REQUEST_REPEATED',
+  severity: 'ERROR',
+  presets: ['keyset'],
+  run(walk, { report }) {
+    for (const [before, step] of transitions(pagesOf(walk))) {
+      // To ask again after an empty page is to poll.
+      if (!before.count || !before.after || !step.after || compareKeys(before.after, step.after) !== 0) continue;
+      report('PROVEN', () => ({
+        message: `Page ${step.page} asks again for the key of page ${before.page}, which had succeeded: a repeat, not a retry.`,
+        steps: [before, step],
+        evidence: [seen(before, 'request.after', before.after), seen(step, 'request.after', step.after)],
+      }));
+    }
+  },
+};

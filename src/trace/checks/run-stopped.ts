@@ -1,0 +1,19 @@
+import { type Check, seen } from './check.js';
+
+/** The errors which say that the API's pages do not add up to a list. */
+const DEFECTS = new Set(['PAGINATION_LOOP', 'ORDER_VIOLATION', 'KEY_NOT_UNIQUE', 'TOTAL_MISMATCH']);
+
+export const runStopped: Check = {
+  invariant: 'INV-SYNC-002',
+  code: 'RUN_STOPPED',
+  severity: 'ERROR',
+  run({ steps }, { report }) {
+    const step = steps.findLast(({ notes }) => DEFECTS.has(notes?.stop ?? ''));
+    if (!step) return;
+    report('PROVEN', () => ({
+      message: `The run refused page ${step.page} with ${step.notes!.stop}, and no later run got past it.`,
+      steps: [step],
+      evidence: [seen(step, 'pagesync.stop', step.notes!.stop)],
+    }));
+  },
+};

@@ -1,0 +1,20 @@
+import { type Check, seen } from './check.js';
+
+export const traceGap: Check = {
+  invariant: 'INV-SYNC-001',
+  code: 'TRACE_GAP',
+  severity: 'ERROR',
+  run({ steps }, { report }) {
+    for (const [index, step] of steps.entries()) {
+      if (!step.gap) continue;
+      const before = steps[index - 1]!;
+      const cause =
+        step.gap === 'within' ? 'Lines of that run are missing.' : 'A run in between may have had no traceTap.';
+      report(step.gap === 'within' ? 'PROVEN' : 'SUSPICIOUS', () => ({
+        message: `Page ${step.page} does not start where page ${before.page} left the walk. ${cause}`,
+        steps: [before, step],
+        evidence: [before, step].map((side) => seen(side, 'pagesync.depth', side.notes?.depth)),
+      }));
+    }
+  },
+};

@@ -1,0 +1,147 @@
+import LinkHeader from 'http-link-header';
+import { type Getter, type Untyped, getter } from '../core/field.js';
+import { stringifyJson } from '../core/json.js';
+import { type Key, keyReader, stepBetween } from '../core/keys.js';
+import type { TraceNotes } from './format.js';
+import type { Preset, Settings } from './options.js';
+import type { Exchange } from './read/exchange.js';
+import { type Id, type KeyPair, type KeyRun, type Scalar, type Step, toScalar } from './walk.js';
+
+const PRESET_OF = new Map<string, Preset>([
+  ['keysetPaginate', 'keyset'],
+  ['linkPaginate', 'link'],
+  ['offsetPaginate', 'offset'],
+  ['pageNumberPaginate', 'page'],
+]);
+
+export function presetOf(notes: TraceNotes | undefined, { given, preset }: Settings): Preset {
+  return given.preset || !notes ? preset : (PRESET_OF.get(notes.paginator) ?? 'cursor');
+}
+
+/** Whether the user has said where positions are, which wins over the notes. */
+export function namesPositions({ given }: Settings): boolean {
+  return [given.preset, given.cursor, given.next, given.page, given.offset, given.after].some(Boolean);
+}
+
+function toId(value: unknown): Id | undefined {
+  if (typeof value === 'number') return value;
+  const scalar = typeof value === 'string' ? value : toScalar(value);
+  if (scalar === undefined || scalar === null) return undefined;
+  const text = String(scalar);
+  return text.charCodeAt(0) <= 0x39 && String(Number(text)) === text ? Number(text) : text;
+}
+
+/** One spelling for each address: absolute, with its parameters sorted, without credentials or a fragment. */
+function normalUrl(address: string, base?: string): string {
+  if (!URL.canParse(address, base)) return address;
+  const url = new URL(address, base);
+  url.searchParams.sort();
+  url.username = url.password = url.hash = '';
+  return url.href;
+}
+
+function nextLink({ link, request }: Exchange): Scalar | undefined {
+  let links: LinkHeader;
+  try {
+    links = LinkHeader.parse(link ?? '');
+  } catch {
+    return undefined;
+  }
+  const next = links.rel('next')[0]?.uri;
+  if (next === undefined) return links.refs.length > 0 ? null : undefined;
+  return normalUrl(next, URL.canParse(request.url) ? request.url : undefined);
+}
+
+type Positions = Pick<Step, 'sent' | 'next' | 'after'>;
+
+function positionsOnWire(exchange: Exchange, preset: Preset, { select, after }: Settings): Positions {
+  const { request, body } = exchange;
+  if (preset === 'keyset') return { after: keyReader('', after)(request) };
+  if (preset === 'link') return { sent: normalUrl(request.url), next: nextLink(exchange) };
+  const sent = toScalar(select[preset](request));
+  return { sent, next: preset === 'cursor' ? toScalar(select.next(body)) : undefined };
+}
+
+function positionsInNotes({ position = {}, next }: TraceNotes): Positions {
+  const token = (value: unknown): Scalar | undefined =>
+    value === undefined ? undefined : (toScalar(value) ?? stringifyJson(value));
+  return {
+    sent: token(position.cursor ?? position.url ?? position.offset ?? position.page),
+    next: token(next),
+    after: keyReader('', ['after'])(position),
+  };
+}
+
+function itemsOf({ body, notes }: Exchange, { given, select }: Settings): readonly unknown[] | undefined {
+  const items: unknown =
+    notes && !given.items
+      ? (notes.records ?? notes.items?.reduce((value: Untyped, name) => value?.[name], body))
+      : select.items(body);
+  return Array.isArray(items) ? items : undefined;
+}
+
+/** A record that was updated during a walk rightly comes twice, so in our own traces its time is part of its identity. */
+function identifier(notes: TraceNotes | undefined, { given, select }: Settings): Getter {
+  const fields = notes?.id ? [...notes.id, notes.time ?? []].flat() : notes?.key;
+  if (given.id || !fields?.length) return notes?.time && !given.id ? () => undefined : select.id;
+  const getters = fields.map((field) => getter('', '', field));
+  if (getters.length === 1) return getters[0]!;
+  return (item) => {
+    const parts = getters.map((get) => get(item));
+    return parts.includes(undefined) ? undefined : stringifyJson(parts);
+  };
+}
+
+/** The identities of a page's items. `notes` may be those of a later page, which can know more of the pipeline. */
+export function idsOf(exchange: Exchange, notes: TraceNotes | undefined, settings: Settings): Step['ids'] {
+  const identify = identifier(notes, settings);
+  return itemsOf(exchange, settings)?.map((item) => toId(identify(item))) ?? [];
+}
+
+export function keyFields(notes: TraceNotes | undefined, settings: Settings): readonly (string | Getter)[] | undefined {
+  if (settings.given.key) return settings.key;
+  return notes ? notes.key : settings.preset === 'keyset' ? settings.key : undefined;
+}
+
+function keyRun(items: readonly unknown[], read: (item: unknown) => Key | undefined): KeyRun | undefined {
+  let first: Key | undefined, last: Key | undefined;
+  let tie: KeyPair | undefined, asc: KeyPair | undefined, desc: KeyPair | undefined;
+  for (const [index, item] of items.entries()) {
+    const key = read(item);
+    if (!key) continue;
+    if (last) {
+      const step = stepBetween(last, key, asc && !desc ? 'desc' : 'asc');
+      const pair: KeyPair = { index, keys: [last, key] };
+      if (step === 0) tie ??= pair;
+      else if (asc) desc ??= step < 0 ? pair : undefined;
+      else if (step < 0) asc = pair;
+      else if (!desc && stepBetween(last, key, 'desc') < 0) desc = pair;
+    }
+    first ??= key;
+    last = key;
+  }
+  return first && last && { first, last, tie, breaks: { asc, desc } };
+}
+
+/** Reads from an exchange all that the checks need. */
+export function observe(exchange: Exchange, page: number, settings: Settings): Step {
+  const { line, status, body, notes } = exchange;
+  const ok = notes ? notes.outcome === 'page' || notes.outcome === 'dropped' : status >= 200 && status < 300;
+  const positions =
+    notes && !namesPositions(settings)
+      ? positionsInNotes(notes)
+      : positionsOnWire(exchange, presetOf(notes, settings), settings);
+  const kept = notes && { depth: notes.depth, end: notes.end, stop: notes.stop, error: notes.error };
+  const step: Step = { page, line, status, ok, ...positions, ids: [], marks: new Set(), notes: kept };
+  if (!ok) return step;
+  const items = itemsOf(exchange, settings);
+  const fields = keyFields(notes, settings);
+  return {
+    ...step,
+    hasMore: toScalar(settings.select.hasMore(body)),
+    total: toScalar(settings.select.total(body)),
+    count: items?.length,
+    ids: idsOf(exchange, notes, settings),
+    keys: items && fields && keyRun(items, keyReader('', fields)),
+  };
+}

@@ -1,0 +1,156 @@
+import type { TraceNotes } from './format.js';
+import { keyFields, namesPositions, presetOf } from './observe.js';
+import type { Settings } from './options.js';
+import type { Pass, Step, Walk } from './walk.js';
+
+/** What a pass is checked by. */
+type Layout = Pick<Walk, 'preset' | 'order' | 'overlaps' | 'keyed'> & { readonly whole: boolean };
+
+/** A page, under the page whose position it went on from. A page that was read but not committed gets a sibling. */
+interface Node {
+  readonly step: Step;
+  readonly pass: number;
+  readonly depth: number;
+  readonly to: string | undefined;
+  readonly parent: Node | undefined;
+  readonly tree: Tree;
+  end: TraceNotes['end'];
+}
+
+interface Tree {
+  readonly layout: Layout;
+  readonly nodes: Node[];
+}
+
+/** The lines of one walk of one list, from any number of runs. */
+class WalkLines {
+  readonly trees: Tree[] = [];
+  /** The requests since the last page, which gave none. */
+  trailing: Step[] = [];
+  layout: Layout | undefined;
+  readonly #byPosition = new Map<string, Node>();
+  readonly #bySession = new Map<string, Node>();
+  #latest: Node | undefined;
+
+  end({ session }: TraceNotes): void {
+    const tip = this.#bySession.get(session);
+    if (tip) tip.end = 'range';
+  }
+
+  addPage(step: Step, notes: TraceNotes, layout: Layout): void {
+    const { session, pass, depth, to, end } = notes;
+    const tip = this.#bySession.get(session);
+    const parent = depth === 0 ? undefined : this.#parentOf(step, notes, tip);
+    const latest = this.#latest;
+    const laterPass = depth === 0 && latest !== undefined && pass > latest.pass;
+    if (!parent && !(laterPass && latest.end === 'cap')) step.marks.add(laterPass ? 'rewind' : 'walk');
+    if (depth > 0 && (!tip || parent !== tip)) step.marks.add('resume');
+    const tree = parent?.tree ?? { layout: { ...layout, whole: layout.whole && depth === 0 }, nodes: [] };
+    if (!parent) this.trees.push(tree);
+    const node = { step, pass, depth, to, parent, tree, end };
+    tree.nodes.push(node);
+    this.#byPosition.set(`${pass} ${depth + 1} ${to}`, node);
+    this.#bySession.set(session, node);
+    this.#latest = node;
+    this.trailing = [];
+  }
+
+  #parentOf(step: Step, { pass, depth, from }: TraceNotes, tip: Node | undefined): Node | undefined {
+    if (tip?.pass === pass && tip.depth === depth - 1 && tip.to === from) return tip;
+    const resumed = this.#byPosition.get(`${pass} ${depth} ${from}`);
+    if (resumed) return resumed;
+    const before = [tip, this.#latest].find((node) => node?.pass === pass && node.depth < depth && !node.end);
+    if (before) step.gap = before === tip ? 'within' : 'between';
+    return before;
+  }
+}
+
+/** The branch that counts: the last to reach an end, or else the longest. */
+function mainBranch({ nodes }: Tree): Node[] {
+  const tip =
+    nodes.findLast((node) => node.end) ?? nodes.reduce((best, node) => (node.depth >= best.depth ? node : best));
+  const branch: Node[] = [];
+  for (let node: Node | undefined = tip; node; node = node.parent) branch.push(node);
+  const used = new Set(branch);
+  for (const node of nodes) if (!used.has(node)) node.step.marks.add('unused');
+  return branch.reverse();
+}
+
+/**
+ * Sorts the lines of `traceTap` into passes, each with just the pages that it went on from. Failed tries, pages that a
+ * crash left uncommitted and the lines of other lists do not come between them.
+ */
+export class Passes {
+  readonly #settings: Settings;
+  readonly #emit: (walk: Walk) => void;
+  readonly #open = new Map<string, WalkLines>();
+
+  constructor(settings: Settings, emit: (walk: Walk) => void) {
+    this.#settings = settings;
+    this.#emit = emit;
+  }
+
+  add(step: Step, notes: TraceNotes): void {
+    const lines = this.#linesOf(notes);
+    if (step.ok || !lines.layout) lines.layout = this.#layoutOf(notes);
+    if (notes.outcome !== 'page') {
+      if (step.ok) step.marks.add('unused');
+      lines.trailing.push(step);
+      return;
+    }
+    lines.addPage(step, notes, lines.layout);
+    // The walk before is over, which keeps memory flat on a trace of many polls.
+    this.#close(`${notes.walk - 1} ${notes.list}`, true);
+  }
+
+  end(notes: TraceNotes): void {
+    this.#linesOf(notes).end(notes);
+  }
+
+  finish(): void {
+    for (const name of this.#open.keys()) this.#close(name, false);
+  }
+
+  #linesOf({ walk, list }: TraceNotes): WalkLines {
+    const name = `${walk} ${list}`;
+    if (!this.#open.has(name)) this.#open.set(name, new WalkLines());
+    return this.#open.get(name)!;
+  }
+
+  #layoutOf(notes: TraceNotes): Layout {
+    const settings = this.#settings;
+    const { since, sinceKey, until, syncToken } = notes.position ?? {};
+    return {
+      preset: presetOf(notes, settings),
+      order: settings.order ?? notes.order,
+      overlaps: settings.inclusive || notes.overlaps === true,
+      keyed: keyFields(notes, settings) !== undefined,
+      whole: (since ?? sinceKey ?? until ?? syncToken) === undefined,
+    };
+  }
+
+  #close(name: string, followed: boolean): void {
+    const lines = this.#open.get(name);
+    if (!lines?.layout) return;
+    this.#open.delete(name);
+    const emit = ({ whole, ...layout }: Layout, steps: Step[], ending: Pass['ending']): void =>
+      this.#emit({ ...layout, steps, pass: { trusted: !namesPositions(this.#settings), whole, ending } });
+    // A response that the paginator refused is the evidence of why the run stopped.
+    const refused = lines.trailing.findLast((step) => step.notes?.stop)?.ok;
+    const trailing = lines.trailing.filter((step) => refused || !step.ok);
+    if (lines.trees.length === 0 && !followed) emit(lines.layout, trailing, 'open');
+    for (const tree of lines.trees) {
+      const branch = mainBranch(tree);
+      const { end, depth } = branch.at(-1)!;
+      const steps = branch.map((node) => node.step);
+      if (end === 'list' || end === 'range') emit(tree.layout, steps, end);
+      else if (followed || tree !== lines.trees.at(-1)) emit(tree.layout, steps, 'replaced');
+      else
+        emit(
+          tree.layout,
+          [...steps, ...trailing.filter((step) => !step.ok || step.notes?.depth === depth + 1)],
+          'open',
+        );
+    }
+  }
+}

@@ -1,0 +1,78 @@
+import { PageSyncError } from '../../core/errors.js';
+import { ExactNumber, parseJson } from '../../core/json.js';
+import type { TraceNotes } from '../format.js';
+
+/** How many arrays and objects may lie inside one another in a line or a body. */
+export const MAX_DEPTH = 500;
+
+/** One request and its response, whichever format held them. */
+export interface Exchange {
+  /** The line of a JSONL file, or the entry of a HAR file, from 1. */
+  readonly line: number;
+  /** What request selectors are applied to. */
+  readonly request: {
+    readonly method: string;
+    readonly url: string;
+    readonly query: unknown;
+    readonly body?: unknown;
+  };
+  readonly status: number;
+  readonly link: string | undefined;
+  readonly body: unknown;
+  readonly durationMs?: number | undefined;
+  /** Epoch milliseconds. */
+  readonly startedAt?: number | undefined;
+  readonly notes?: TraceNotes | undefined;
+}
+
+/** Where a reader hands what it finds. */
+export interface Receiver {
+  exchange(exchange: Exchange): void;
+  torn(line: number): void;
+}
+
+export function badTrace(message: string): PageSyncError {
+  return new PageSyncError('BAD_TRACE', message);
+}
+
+export function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
+}
+
+function nestsDeeper(value: object, levels: number): boolean {
+  if (levels === 0) return true;
+  const deeper = (child: unknown): boolean =>
+    typeof child === 'object' && child !== null && nestsDeeper(child, levels - 1);
+  if (Array.isArray(value)) return value.some(deeper);
+  for (const key in value) if (deeper((value as Record<string, unknown>)[key])) return true;
+  return false;
+}
+
+/** `undefined` if the text is not JSON. The parser's own message is not passed on, as it quotes the text. */
+export function tryJson(text: string, where: string): unknown {
+  try {
+    const value = parseJson(text);
+    if (!nestsDeeper([value], MAX_DEPTH + 1)) return value;
+  } catch (error) {
+    if (!(error instanceof RangeError)) return undefined;
+  }
+  throw badTrace(`${where} nests more than ${MAX_DEPTH} levels deep, which is the limit.`);
+}
+
+/** A name that is given more than once has a list of values. */
+export function toQuery(pairs: Iterable<readonly [string, unknown]>): Record<string, unknown> {
+  const values = new Map<string, unknown[]>();
+  for (const [name, value] of pairs) {
+    if (!values.get(name)?.push(value)) values.set(name, [value]);
+  }
+  return Object.fromEntries([...values].map(([name, all]) => [name, all.length === 1 ? all[0] : all]));
+}
+
+export function queryOf(url: string): Record<string, unknown> {
+  return toQuery(new URLSearchParams(/^[^?#]*\?([^#]*)/.exec(url)?.[1]));
+}
+
+export function linkOf(headers: Iterable<readonly [string, unknown]>): string | undefined {
+  const links = [...headers].filter(([name]) => name.toLowerCase() === 'link').flatMap(([, value]) => value);
+  return links.filter((link) => typeof link === 'string').join(', ') || undefined;
+}

@@ -1,0 +1,92 @@
+import { isUtf8 } from 'node:buffer';
+import { LINE_START } from '../format.js';
+import { type Exchange, type Receiver, badTrace, isObject, linkOf, queryOf, tryJson } from './exchange.js';
+import { readNotes } from './notes.js';
+
+const MAX_LINE_MIB = 256;
+const NEWLINE = 0x0a;
+
+/** Calls `take` with each line's bytes, and whether a newline ended it. */
+async function splitLines(
+  chunks: AsyncIterable<Buffer>,
+  take: (bytes: Buffer, line: number, ended: boolean) => void,
+): Promise<void> {
+  let parts: Buffer[] = [];
+  let size = 0;
+  let line = 1;
+  for await (const chunk of chunks) {
+    for (let start = 0; start < chunk.length;) {
+      const end = chunk.indexOf(NEWLINE, start);
+      const part = chunk.subarray(start, end < 0 ? undefined : end);
+      parts.push(part);
+      size += part.length;
+      if (size > MAX_LINE_MIB * 2 ** 20) {
+        throw badTrace(`Line ${line} is longer than ${MAX_LINE_MIB} MiB, which is the limit.`);
+      }
+      if (end < 0) break;
+      take(parts.length === 1 ? part : Buffer.concat(parts), line++, true);
+      [parts, size, start] = [[], 0, end + 1];
+    }
+  }
+  if (size > 0) take(Buffer.concat(parts), line, false);
+}
+
+function toExchange(record: Record<string, unknown>, line: number, ignoreNotes: boolean): Exchange {
+  const { v, request, response, pagesync } = record;
+  const bad = (what: string): Error => badTrace(`Line ${line}: ${what}.`);
+  if (v !== 1) throw bad('"v" must be 1, the only version of PageTrace JSONL that is known');
+  if (!isObject(request) || typeof request.url !== 'string') throw bad('"request.url" must be a string');
+  if (!isObject(response) || !Number.isInteger(response.status)) throw bad('"response.status" must be an integer');
+  const notes = ignoreNotes || pagesync === undefined ? undefined : readNotes(pagesync, `Line ${line}`);
+  const { method, url, query, body } = request;
+  return {
+    line,
+    request: {
+      method: typeof method === 'string' ? method : 'GET',
+      url,
+      query: isObject(query) ? query : queryOf(url),
+      body,
+    },
+    status: response.status as number,
+    link: isObject(response.headers) ? linkOf(Object.entries(response.headers)) : undefined,
+    body: response.body,
+    startedAt: notes?.startedAt,
+    durationMs: notes?.durationMs,
+    notes,
+  };
+}
+
+/** A crash cuts the last line short. `traceTap` goes on below such a line, so one of its own can be anywhere. */
+function isTorn(text: string, ended: boolean, afterSoundLine: boolean): boolean {
+  if (text.startsWith(LINE_START)) return true;
+  return afterSoundLine && (ended ? LINE_START.startsWith(text) : text.startsWith('{'));
+}
+
+/** Reads PageTrace JSONL v1, holding one line at a time. */
+export async function readJsonl(chunks: AsyncIterable<Buffer>, to: Receiver, ignoreNotes: boolean): Promise<void> {
+  let lastSeq: number | bigint = -Infinity;
+  let sound = false;
+  await splitLines(chunks, (bytes, line, ended) => {
+    // Trimming takes a byte order mark and a carriage return too.
+    const text = bytes.toString().trim();
+    if (text === '') return;
+    const record = tryJson(text, `Line ${line}`);
+    if (record === undefined && isTorn(text, ended, sound)) return to.torn(line);
+    if (!isUtf8(bytes)) throw badTrace(`Line ${line} is not UTF-8. Save the trace in that encoding, uncompressed.`);
+    if (!isObject(record)) {
+      throw badTrace(
+        `Line ${line} is not a JSON object. A trace has one whole object a line, in UTF-8, or is a HAR file.`,
+      );
+    }
+    const exchange = toExchange(record, line, ignoreNotes);
+    const { seq = null } = record;
+    if (seq !== null) {
+      if (!(typeof seq === 'bigint' || Number.isInteger(seq)) || (seq as number) <= lastSeq) {
+        throw badTrace(`Line ${line}: "seq" must be an integer above the one before. Keep the lines in capture order.`);
+      }
+      lastSeq = seq as number;
+    }
+    sound = true;
+    to.exchange(exchange);
+  });
+}

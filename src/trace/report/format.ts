@@ -1,0 +1,22 @@
+import { stringifyJson } from '../../core/json.js';
+import { toChoice } from '../../core/options.js';
+import { htmlReport } from './html.js';
+import { junitReport } from './junit.js';
+import { terminalReport } from './terminal.js';
+import { printable } from './text.js';
+import type { TraceReport } from './types.js';
+
+export const REPORT_FORMATS = ['terminal', 'json', 'junit', 'html'] as const;
+export type ReportFormat = (typeof REPORT_FORMATS)[number];
+
+const FORMATTERS: Record<ReportFormat, (report: TraceReport) => string> = {
+  terminal: terminalReport,
+  json: (report) => `${printable(stringifyJson(report))}\n`,
+  junit: junitReport,
+  html: htmlReport,
+};
+
+/** A report as `pagesync check` prints it. `'html'` takes a report that was made with `timeline: true`. */
+export function formatReport(report: TraceReport, format: ReportFormat = 'terminal'): string {
+  return FORMATTERS[toChoice('formatReport', 'format', format, REPORT_FORMATS)](report);
+}
