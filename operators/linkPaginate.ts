@@ -24,7 +24,10 @@ const NAME = 'linkPaginate';
 
 const PAGE_COUNTER = /^_?(p|page|page_?(number|num|no|index)|page\[number\])$/i;
 const OFFSET_COUNTER = /^[_$]?(offset|skip|start|start_?(at|index)|page\[offset\])$/i;
-const REAL_POSITION = /cursor|token|page_?info|marker|continu|(^|_|\[)(after|before)(_?id)?\]?$|^(since|max|min)_?id$/i;
+const REAL_POSITION =
+  /cursor|(page|skip|next|^)_?token|page_?info|marker|continu|(^|id_|ing_|\[)(after|before)(_?id)?\]?$|^(since|max|min)_?id$/i;
+const NAMES_NEXT = /;\s*rel\s*=\s*["']?\s*next\b(?!-)/i;
+const TITLE = /title="[^"]*"/gi;
 
 function badLink(what: string): PageSyncError {
   return new PageSyncError('BAD_RESPONSE', `${NAME}: ${what}.`);
@@ -41,7 +44,7 @@ function nextInHeader({ headers }: SourceResponse<unknown>): string | undefined 
   }
   // With an anchor, a link is about some other resource.
   const next = links.rel('next').find((link) => !link.anchor)?.uri;
-  if (next === undefined && links.rel('next').length === 0 && /;\s*rel\s*=\s*["']?\s*next\b(?!-)/i.test(header))
+  if (links.rel('next').length === 0 && NAMES_NEXT.test(header.replace(TITLE, '')))
     throw badLink('the Link header names a next page, but is malformed');
   return next?.trim();
 }

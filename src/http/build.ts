@@ -13,6 +13,8 @@ export interface Built extends Outgoing {
   readonly credentials: Credentials;
   /** The body, with a placeholder for each field that has a secret's name. */
   readonly shownBody: unknown;
+  /** Whether another try could carry other credentials. */
+  readonly renewable: boolean;
 }
 
 const DEFAULT_HEADERS = {
@@ -114,8 +116,8 @@ export async function build(
   const body = encodeBody(await evaluate(options.body, request, context));
 
   const given = new Map<string, string>();
-  if (url.username || url.password)
-    given.set('authorization', basicAuthorization(unescape(url.username), unescape(url.password)));
+  const hasLogin = url.username !== '' || url.password !== '';
+  if (hasLogin) given.set('authorization', basicAuthorization(unescape(url.username), unescape(url.password)));
   url.username = url.password = url.hash = '';
   const pairs = toPairs('headers', await evaluate(options.headers, request, context));
   for (const [name] of pairs) given.delete(name.toLowerCase());
@@ -134,6 +136,8 @@ export async function build(
   };
   for (const [name, value] of url.searchParams) hide(name, value);
   const shownBody = mapScalars(body?.data, hide);
+  const holders = hasLogin || credentials.values.size > 0 ? [options.url, options.query, options.body] : [];
+  const renewable = [options.auth, options.headers, ...holders].some((option) => typeof option === 'function');
   for (const [name, value] of given) {
     if (!isSecretHeader(name) || positions.has(value)) continue;
     if (/[^\t\x20-\x7e\x80-\xff]/.test(value)) {
@@ -153,6 +157,7 @@ export async function build(
     body: body?.text,
     credentials,
     shownBody,
+    renewable,
   };
 }
 

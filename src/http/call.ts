@@ -4,6 +4,7 @@ import { abortedError, orAbort, sleep } from './abort.js';
 import { type Built, build } from './build.js';
 import { HttpError } from './errors.js';
 import { type Accepted, type Fault, judge } from './judge.js';
+import type { TokenProvider } from './options.js';
 import { type Pointer, trustedTarget } from './origin.js';
 import { type Exchange, describeExchange, toError } from './report.js';
 import type { Redactor } from './secrets.js';
@@ -38,46 +39,43 @@ export class Call {
   }
 
   async run(): Promise<SourceResponse<unknown>> {
+    const { options } = this.#settings;
     const { signal } = this.#request;
     for (;;) {
       if (signal.aborted) throw abortedError();
-      await this.#settings.options.limiter?.acquire(signal);
-      this.#attempt++;
+      const context = { attempt: ++this.#attempt, refresh: this.#refreshAt === this.#attempt };
+      // The token comes first, or requests that the limiter has spaced would queue for it and leave together.
+      const token = options.auth && (await this.#authorize(options.auth, context.refresh));
+      if (options.limiter) await orAbort(Promise.resolve(options.limiter.acquire(signal)), signal);
       this.#startedAt = Date.now();
-      const built = await this.#build();
-      const tried = built && (await this.#send(built));
-      if (!tried) {
-        await sleep(backoffOf(this.#settings.backoff, this.#retries), signal);
-      } else if ('records' in tried.result) {
+      const built = await orAbort(build(options, this.#request, context, token), signal);
+      const tried = await this.#send(built);
+      if ('records' in tried.result) {
         this.#report('ok', tried);
         return { ...tried.result, headers: tried.response!.headers };
-      } else {
-        await sleep(this.#waitAfter(tried, tried.result), signal);
       }
+      await sleep(this.#waitAfter(tried, tried.result, built.renewable), signal);
     }
   }
 
-  /** `undefined` if the token endpoint failed in a way that is worth another try. */
-  async #build(): Promise<Built | undefined> {
-    const { options, retries } = this.#settings;
+  /** Gets this try's token. Passing failures of the token endpoint count among the page's retries. */
+  async #authorize(auth: TokenProvider, refresh: boolean): Promise<string> {
+    const { retries, backoff, maxWait } = this.#settings;
     const { signal } = this.#request;
-    const refresh = this.#refreshAt === this.#attempt;
-    try {
-      if (options.auth) {
-        const token = await orAbort(
-          Promise.resolve(options.auth({ rejected: refresh ? this.#token : undefined })),
-          signal,
-        );
+    for (;;) {
+      this.#startedAt = Date.now();
+      try {
+        const token = await orAbort(Promise.resolve(auth({ rejected: refresh ? this.#token : undefined })), signal);
         if (typeof token !== 'string' || token === '') throw badSecretOption(NAME, 'the result of auth', 'a token');
-        this.#token = token;
+        return (this.#token = token);
+      } catch (error) {
+        if (!(error instanceof HttpError && error.retryable) || this.#retries++ >= retries) throw error;
+        const { retryAfter = 0 } = error;
+        if (retryAfter > maxWait) throw error;
+        this.#report('retry', undefined, error.message);
+        await sleep(Math.max(retryAfter, backoffOf(backoff, this.#retries)), signal);
       }
-    } catch (error) {
-      if (!(error instanceof HttpError && error.retryable) || this.#retries++ >= retries) throw error;
-      if (refresh) this.#refreshAt!++;
-      this.#report('retry', undefined, error.message);
-      return undefined;
     }
-    return orAbort(build(options, this.#request, { attempt: this.#attempt, refresh }, this.#token), signal);
   }
 
   async #send(built: Built): Promise<Try> {
@@ -121,7 +119,7 @@ export class Call {
   }
 
   /** Reports a fault, and gives the wait before the next try. Throws if there is to be none. */
-  #waitAfter(tried: Try, fault: Fault): number {
+  #waitAfter(tried: Try, fault: Fault, renewable: boolean): number {
     const { options, retries, backoff, maxWait } = this.#settings;
     const giveUp = (ending?: string): never => {
       this.#report(fault.code === 'CURSOR_EXPIRED' ? 'expired' : 'failed', tried, fault.what);
@@ -129,8 +127,7 @@ export class Call {
     };
     let wait = 0;
     if (tried.response?.status === 401 && fault.code === 'REQUEST_FAILED' && !fault.retry) {
-      const { auth, url, headers, query, body } = options;
-      if (![auth, url, headers, query, body].some((option) => typeof option === 'function')) giveUp();
+      if (!renewable) giveUp();
       if (this.#refreshAt !== undefined) giveUp('The credentials were fetched anew and refused again.');
       this.#refreshAt = this.#attempt + 1;
     } else {

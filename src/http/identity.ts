@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { contentDigest, stringifyJson } from '../core/json.js';
 import type { PageRequest } from '../core/source.js';
 import { encodeBody, evaluate, withQuery } from './build.js';
@@ -25,6 +26,8 @@ function probe<V>(option: PerAttempt<V>): V {
     page: 1,
     signal: new AbortController().signal,
   };
+  // It may fetch a token or open a snapshot, and its result would come too late.
+  if (types.isAsyncFunction(option)) throw new TypeError('The function is async');
   const value = evaluate(option, request, { attempt: 1, refresh: false });
   if (!(value instanceof Promise)) return value as V;
   value.catch(() => {}); // The real request meets the same failure, and reports it.

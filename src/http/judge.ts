@@ -4,6 +4,7 @@ import { stringifyJson } from '../core/json.js';
 import { badOption, toMilliseconds } from '../core/options.js';
 import { show } from '../core/show.js';
 import type { PageRequest } from '../core/source.js';
+import { noteText } from '../core/verbatim.js';
 import type { Verdict } from './options.js';
 import { NAME, type Settings } from './settings.js';
 import type { Incoming } from './transport.js';
@@ -38,12 +39,17 @@ export function bodyText({ body }: Incoming): string {
   }
 }
 
+function saysSomething(value: unknown): boolean {
+  return value instanceof Object ? Object.values(value).some(Boolean) : Boolean(value);
+}
+
 /** The field by which a successful response admits that its data is partial or absent. */
 function admission(body: Untyped): string | undefined {
   if (typeof body !== 'object' || body === null) return undefined;
-  if (Array.isArray(body.errors) && body.errors.length > 0) return 'errors';
-  if (typeof body.error === 'string' && body.error !== '') return 'error';
+  if (body._shards?.failed > 0) return '_shards.failed';
   return (
+    ['errors', 'error'].find((field) => saysSomething(body[field])) ??
+    (body.status === 'error' ? 'status' : undefined) ??
     ['ok', 'success'].find((flag) => body[flag] === false) ??
     ['timed_out', 'incomplete_results'].find((flag) => body[flag] === true)
   );
@@ -116,7 +122,10 @@ function readPage({ readRecords, recordsName }: Settings, response: Incoming): A
     if (!(error instanceof TypeError)) throw error;
     return notAPage(response, `the records function failed on it (${error.message})`, ifEnd);
   }
-  if (Array.isArray(records)) return { records, body };
+  if (Array.isArray(records)) {
+    noteText(records, response.text!);
+    return { records, body };
+  }
   const array = Array.isArray(body) ? undefined : Object.keys(body ?? {}).find((key) => Array.isArray(body[key]));
   const found = records === undefined ? 'missing' : records === null ? 'null' : 'not an array';
   return notAPage(
@@ -135,7 +144,7 @@ export function judge(settings: Settings, response: Incoming, request: PageReque
     const remedy = 'Ask for smaller pages, or raise maxBodyBytes.';
     return { code: 'BAD_RESPONSE', what: `${what} with a body of more than ${settings.maxBodyBytes} bytes`, remedy };
   }
-  const chosen = settings.options.classify?.({ status, headers, body }) ?? undefined;
+  const chosen = settings.options.classify?.({ status, headers, body }, request) ?? undefined;
   if (chosen === undefined && succeeded) {
     const field = admission(body);
     if (!field) return readPage(settings, response);

@@ -7,6 +7,7 @@ import { excerpt } from './report.js';
 import { Credentials, Redactor } from './secrets.js';
 import { badSecretOption, toTimeout, toUrl } from './settings.js';
 import { type Breakdown, type Incoming, type Outgoing, exchange } from './transport.js';
+import { askedWait } from './waits.js';
 
 export interface OAuth2Options {
   /** The token endpoint. Its redirects are not followed. */
@@ -74,7 +75,8 @@ function tokenError({ url, headers, body }: Outgoing, response: Incoming | Break
   redactor.learn(credentials);
   const fail = (what: string, remedy: string, retryable: boolean, status?: number): HttpError => {
     const message = `${NAME}: POST ${url.origin}${url.pathname} ${excerpt(what, redactor.redact)}. ${remedy}`;
-    return new HttpError('REQUEST_FAILED', message, { retryable, status });
+    const retryAfter = 'reason' in response ? undefined : askedWait(response);
+    return new HttpError('REQUEST_FAILED', message, { retryable, status, retryAfter });
   };
   if ('reason' in response) return fail(`failed: ${response.reason}`, 'Check tokenUrl.', response.transient);
 
@@ -145,8 +147,10 @@ export function oauth2(options: OAuth2Options): TokenProvider {
 
   const provide = async ({ rejected }: { rejected?: string | undefined } = {}): Promise<string> => {
     // What is under way may yet hand out the token that was refused.
-    if (rejected !== undefined) await pending;
-    if (rejected !== undefined && rejected === access?.token && !pending) access = undefined;
+    if (rejected !== undefined) {
+      while (pending) await pending;
+      if (rejected === access?.token) access = undefined;
+    }
     return (pending ??= obtain().finally(() => (pending = undefined)));
   };
   return provide;

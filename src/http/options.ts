@@ -42,8 +42,8 @@ export type Verdict = 'ok' | 'end' | 'retry' | { readonly retryAfter: Duration }
 export interface HttpSourceOptions<Body = Untyped> {
   /** The address of the list, `http:` or `https:`. A user and password in it are sent as Basic authentication. */
   readonly url: PerAttempt<string | URL>;
-  /** Default: `'POST'` if there is a body, else `'GET'`. */
-  readonly method?: 'GET' | 'POST' | undefined;
+  /** Default: `'POST'` if there is a body, else `'GET'`. `'DELETE'` is for closing a snapshot. */
+  readonly method?: 'GET' | 'POST' | 'DELETE' | undefined;
   readonly headers?: PerAttempt<Parameters | undefined>;
   /** Added to the query of `url`. It is not added to a link. */
   readonly query?: PerAttempt<Parameters | undefined>;
@@ -52,7 +52,7 @@ export interface HttpSourceOptions<Body = Untyped> {
   /** Where the body holds the array of records. Default: the body itself. */
   readonly records?: Field<Body> | undefined;
   /** Judges each response. `undefined` leaves it to the defaults. */
-  readonly classify?: ((response: HttpResponse) => Verdict | undefined | void) | undefined;
+  readonly classify?: ((response: HttpResponse, request: PageRequest) => Verdict | undefined | void) | undefined;
   /** Asked for a bearer token before every try, such as `oauth2(...)`. Default: none. */
   readonly auth?: TokenProvider | undefined;
   /** Paces the tries. Several sources can share one `rateLimiter(...)`. Default: none. */

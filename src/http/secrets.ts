@@ -3,6 +3,8 @@ const SECRET_NAME =
 const POSITION_TOKEN =
   /(pag(e|ing|ination)|next|sync|skip|delta|continu|cursor|resum|start|scroll|after|change).*token$/;
 const HARMLESS_HEADER = /^(accept|content-|user-agent$|prefer$|cache-control$|host$|origin$|referer$|if-)|version$/;
+/** These change with each try. Were one taken for a secret, a link that holds the same time would be rewritten. */
+const CLOCK_HEADER = /(^|-)(time|timestamp|ts|date|nonce|since|until)(-|$)/;
 
 /** A shorter value turns up in ordinary text by chance, so it is hidden only beside its name. */
 const MIN_LENGTH = 6;
@@ -23,7 +25,7 @@ export function isSecretName(name: string): boolean {
 
 /** APIs invent their own headers for credentials, so every header is one unless it is known not to be. */
 export function isSecretHeader(name: string): boolean {
-  return !HARMLESS_HEADER.test(name);
+  return isSecretName(name) || !(HARMLESS_HEADER.test(name) || CLOCK_HEADER.test(name));
 }
 
 function labelOf(name: string): string {

@@ -72,7 +72,7 @@ export function toSettings(options: HttpSourceOptions): Settings {
   const { url, method, records, limiter, dispatcher, identity } = options;
   const { maxBodyBytes = 64 * MIB, allowOrigins = [], secrets = [] } = options;
   if (typeof url !== 'function') toUrl(NAME, 'url', url);
-  if (method !== undefined) toChoice(NAME, 'method', method, ['GET', 'POST']);
+  if (method !== undefined) toChoice(NAME, 'method', method, ['GET', 'POST', 'DELETE']);
   for (const name of ['classify', 'auth', 'rewriteUrl'] as const) {
     if (options[name] !== undefined) checkFunction(NAME, name, options[name]);
   }
@@ -80,7 +80,9 @@ export function toSettings(options: HttpSourceOptions): Settings {
     if (!['undefined', 'object', 'function'].includes(typeof options[name]))
       throw badSecretOption(NAME, name, 'an object or a function');
   }
-  if (limiter !== undefined) checkFunction(NAME, 'limiter.acquire', limiter?.acquire);
+  if (limiter !== undefined) {
+    for (const name of ['acquire', 'pause'] as const) checkFunction(NAME, `limiter.${name}`, limiter?.[name]);
+  }
   if (dispatcher !== undefined) checkFunction(NAME, 'dispatcher.dispatch', dispatcher?.dispatch);
   if (identity !== undefined && typeof identity !== 'string') throw badOption(NAME, 'identity', 'a string', identity);
   if (!Array.isArray(allowOrigins)) throw badOption(NAME, 'allowOrigins', 'an array of origins', allowOrigins);

@@ -1,6 +1,7 @@
 import { reporterOf } from '../core/attempt.js';
 import type { Untyped } from '../core/field.js';
 import type { PageRequest, Source, SourceResponse } from '../core/source.js';
+import { seal } from '../core/verbatim.js';
 import { Call } from './call.js';
 import { identify } from './identity.js';
 import type { HttpSourceOptions } from './options.js';
@@ -28,6 +29,8 @@ export function httpSource<T = Untyped, Body = Untyped>(options: HttpSourceOptio
     }
     return new Call(settings, redactor, request).run() as Promise<SourceResponse<T, Body>>;
   };
+  // Either function could change the records that it is shown.
+  if (typeof options.records !== 'function' && !options.classify) seal(source);
   // It is read at the start of each run, so that no function of the user's is called before then.
   return Object.defineProperty(source, 'identity', {
     enumerable: true,

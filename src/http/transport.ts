@@ -26,6 +26,8 @@ export interface Limits {
 export interface Incoming extends HttpResponse {
   /** Why the body is no JSON value, as the end of "the body ...". */
   readonly flaw?: string;
+  /** The JSON text of the body. */
+  readonly text?: string;
   readonly tooLarge?: boolean;
 }
 
@@ -48,11 +50,11 @@ const PERMANENT = /^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|CLOSED|DESTROYED)$|CERT|^
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-function parseBody(bytes: Uint8Array): Pick<Incoming, 'body' | 'flaw'> {
+function parseBody(bytes: Uint8Array): Pick<Incoming, 'body' | 'flaw' | 'text'> {
   let text: string | undefined;
   try {
     text = utf8.decode(bytes);
-    return { body: parseJson(text) };
+    return { body: parseJson(text), text };
   } catch {
     if (text === undefined) return { body: '', flaw: 'is not valid UTF-8' };
     return { body: text, flaw: text.trim() === '' ? 'is empty' : 'is not JSON, or is cut short' };
