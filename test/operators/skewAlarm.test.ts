@@ -69,11 +69,8 @@ describe('a late record', () => {
     const list = listApi([row('a', 900)]);
     const api = list.source;
     const sink = memorySink();
-    const taps = pipe(
-      keysetPaginate(api, { key: ['ts', 'id'] }),
-      dedupeByWatermark({ id: 'id', time: 'ts', lookback: '100s' }),
-      skewAlarm({ lateness: 0.8, ...options }),
-    );
+    const pages = keysetPaginate(api, { key: ['ts', 'id'] });
+    const taps = pipe(pages, dedupeByWatermark({ id: 'id', time: 'ts', lookback: '100s' }), skewAlarm(options));
     await walk(taps, sink);
     list.rows.push(row('late', 900 - seconds));
     return walk(taps, sink);
@@ -91,6 +88,17 @@ describe('a late record', () => {
   test('fails the run, if so told', async () => {
     expect(await lateBy(90, { action: 'fail' })).toMatchObject({ got: ['a'], error: { code: 'CLOCK_SKEW' } });
   });
+});
+
+test('changes nothing about a healthy sync', async () => {
+  const api = listApi([row('a', 1), row('b', 2), row('c', 3)]).source;
+  const taps = pipe(
+    keysetPaginate(api, { key: ['ts', 'id'] }),
+    dedupeByWatermark({ id: 'id', time: 'ts', lookback: '5m' }),
+    skewAlarm({ action: 'fail' }),
+  );
+  const sink = memorySink();
+  for (const _ of range(1, 4)) expect(await walk(taps, sink)).toMatchObject({ got: ['a', 'b', 'c'], error: undefined });
 });
 
 test('says where it must stand', async () => {

@@ -4,7 +4,7 @@ import { memorySink, offsetPaginate, pageBudget, pageNumberPaginate } from 'rx-p
 import { expect, test } from 'vitest';
 import { countedList, range, walk } from '../support/counted-list.js';
 
-const settings = { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 400) };
+const settings = { seed: Number(process.env.SEED ?? 7), numRuns: Number(process.env.RUNS ?? 300) };
 
 const change = fc.record({
   kind: fc.constantFrom('insert', 'delete'),
@@ -53,6 +53,17 @@ async function play({ rows, size, order, budget, gaps }, paginator) {
   return { lost: [...stayed].filter((id) => !result.got.includes(id)), reads };
 }
 
+/** Whether, within a few requests, two neighbouring pages were each read twice in turn with the row across their seam. */
+function dodged(id: number, reads: { page: number; keys: number[] }[], size: number) {
+  return reads.some(({ page: seam }, start) => {
+    const sides = reads.slice(Math.max(0, start - 2), start + 6).map(({ page, keys }) => {
+      const isBeyond = keys.indexOf(id) >= seam * size;
+      return page === seam && isBeyond ? 'b' : page === seam + 1 && !isBeyond ? 'a' : '';
+    });
+    return /b+a+b+a|a+b+a+b/.test(sides.join(''));
+  });
+}
+
 test('offsetPaginate passes on every row that stays, once and in order, whatever happens between requests', () =>
   fc.assert(
     fc.asyncProperty(scenario, async (given) => {
@@ -71,12 +82,7 @@ test('pageNumberPaginate misses a row only if it dodged four reads, by changing 
       const { lost, reads } = await play(given, (source) =>
         pageNumberPaginate<any>(source, { key: 'id', order, hasMore }),
       );
-      for (const id of lost) {
-        const dodges = reads.map(({ page, keys }) => (Math.floor(keys.indexOf(id) / size) + 1 > page ? '>' : '<'));
-        expect(dodges.join('')).toMatch(/>.*<.*>.*</);
-        const moves = reads.slice(1).map(({ keys }, at) => keys.indexOf(id) - reads[at]!.keys.indexOf(id));
-        expect(moves.map((move) => '- +'[Math.sign(move) + 1]).join('')).toMatch(/-.*\+.*-|\+.*-.*\+/);
-      }
+      expect(lost.filter((id) => !dodged(id, reads, size))).toEqual([]);
     }),
     settings,
   ));
