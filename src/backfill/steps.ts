@@ -1,7 +1,11 @@
+import { pipe, tap } from 'rxjs';
 import { hasCode } from '../core/errors.js';
+import type { Pipeline } from '../core/page.js';
 import type { Progress } from '../core/progress.js';
+import type { Run } from '../core/run.js';
 import type { Pace } from './cuts.js';
 import { begin, handOver } from './ends.js';
+import { planGone } from './plan-store.js';
 import { type Plan, type Slice, readPlan, shareDone, unfinished } from './plan.js';
 import { SharedPlans } from './shared-plans.js';
 import { runSlice } from './slice.js';
@@ -38,33 +42,34 @@ async function unlessFenced(step: Promise<StepOutcome>): Promise<StepOutcome> {
   });
 }
 
-async function syncStep<T>(task: QueuedTask<T>, host: StepHost): Promise<StepOutcome> {
+async function syncStep<T>(task: QueuedTask<T>, pipeline: Pipeline<T>, host: StepHost): Promise<StepOutcome> {
   let pages = 0;
   let done = false;
-  await steeredSync(
-    task.pipeline,
-    task.sinkFor(task.name),
-    { ...task.options, signal: host.signal },
-    {
-      stopAfter: () => ++pages >= task.pagesPerJob,
-      report(progress) {
-        ({ done } = progress);
-        host.report(progress);
-      },
+  const options = { ...task.options, signal: host.signal };
+  await steeredSync(pipeline, task.sinkFor(task.name), options, {
+    stopAfter: () => ++pages >= task.pagesPerJob,
+    report(progress) {
+      ({ done } = progress);
+      host.report(progress);
     },
-  );
+  });
   return done ? 'synced' : 'again';
 }
 
 /** Plans the backfill and queues its slices, until it has been handed over. From then on it is one `sync`. */
 export async function mainStep<T>(task: QueuedTask<T>, host: StepHost): Promise<StepOutcome> {
-  if (task.backfill) {
-    const plans = new SharedPlans(task);
-    let plan = await begin({ ...task, settings: { ...task.settings, signal: host.signal } }, plans, task.backfill.wish);
-    if (!plan.done && plan.slices.length === 0) plan = await handOver(plans);
-    if (!plan.done) return host.addSlices(plan.slices).then(() => 'planned');
-  }
-  return unlessFenced(syncStep(task, host));
+  if (!task.backfill) return unlessFenced(syncStep(task, task.pipeline, host));
+  const plans = new SharedPlans(task);
+  let plan = await begin({ ...task, settings: { ...task.settings, signal: host.signal } }, plans, task.backfill.wish);
+  if (!plan.done && plan.slices.length === 0) plan = await handOver(plans);
+  if (!plan.done) return host.addSlices(plan.slices).then(() => 'planned');
+
+  // A failover can undo the handover, or the whole plan. The sync must then give way to the backfill again.
+  const needsPlan = tap<Run>(({ state }) => readPlan(state) ?? planGone());
+  return unlessFenced(syncStep(task, pipe(needsPlan, task.pipeline), host)).catch(async (error: unknown) => {
+    if (hasCode(error, 'STATE_MISMATCH') && !readPlan(await plans.peek())?.done) return 'again' as const;
+    throw error;
+  });
 }
 
 /** One turn at a slice: to its end, to a split, or for `pagesPerJob` pages. */
