@@ -3,7 +3,7 @@ import { PageSyncError, messageOf } from './errors.js';
 /** A record on its way into a sink. */
 export interface Entry<T = unknown> {
   readonly record: T;
-  /** The record's JSON, with every number exact. Reading it throws `RejectedEntriesError` if the record has none. */
+  /** The record's JSON on one line, numbers exact. Reading it throws `RejectedEntriesError` if the record has none. */
   readonly json: string;
   /** The same each time that this version is delivered: its id, time and version, or else a digest of `json`. */
   readonly key: string;

@@ -84,7 +84,7 @@ return {'ok', redis.call('HGETALL', state)}
 /**
  * ARGV[3]    the commit's id
  * ARGV[4]    its parent, or ''
- * ARGV[5]    the data of the entries, one a line
+ * ARGV[5]    the data of the entries, parted by the byte 30, which no JSON holds
  * ARGV[6]    their keys, as a JSON array
  * ARGV[7]    the number of fields to set
  * ARGV[8..]  name and value of each field to set, then the fields to delete
@@ -117,10 +117,10 @@ for _, write in ipairs(writes) do
   end
 end
 
-local call, find, sub, argv, lines, start = redis.call, string.find, string.sub, ARGV, ARGV[5], 1
+local call, find, sub, argv, data, start = redis.call, string.find, string.sub, ARGV, ARGV[5], 1
 for i = 1, #keys do
-  local stop = find(lines, '\\n', start, true) or 0
-  call('XADD', stream, '*', 'data', sub(lines, start, stop - 1), 'key', keys[i])
+  local stop = find(data, '\\30', start, true) or 0
+  call('XADD', stream, '*', 'data', sub(data, start, stop - 1), 'key', keys[i])
   start = stop + 1
 end
 for i = 8, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end

@@ -35,9 +35,9 @@ type Reply = [status: string, detail: Untyped];
 
 /** The arguments of `COMMIT`. The entries go in two of them, because ioredis spends more on an argument than Lua on a split. */
 function commitArguments(epoch: string, token: string, { id, parent, entries, state }: Commit): Argument[] {
-  const lines = Buffer.from(entries.map((entry) => entry.json).join('\n'));
+  const data = Buffer.from(entries.map((entry) => entry.json).join('\x1e'));
   const keys = JSON.stringify(entries.map((entry) => entry.key.toWellFormed()));
-  const args = [epoch, token, id, parent ?? '', lines, keys, ''];
+  const args = [epoch, token, id, parent ?? '', data, keys, ''];
   const deleted: string[] = [];
   for (const [key, value] of state) {
     if (value === null) deleted.push(STATE_FIELD_PREFIX + key);
