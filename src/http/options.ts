@@ -50,7 +50,7 @@ export interface HttpSourceOptions<Body = Untyped> {
   /** Sent as JSON. A string is sent as it is, and `URLSearchParams` as a form. */
   readonly body?: PerAttempt<Readonly<Record<string, Untyped>> | string | undefined>;
   /** Where the body holds the array of records. Default: the body itself. */
-  readonly records?: Field<Body> | undefined;
+  readonly records?: Field<NoInfer<Body>> | undefined;
   /** Judges each response. `undefined` leaves it to the defaults. */
   readonly classify?: ((response: HttpResponse, request: PageRequest) => Verdict | undefined | void) | undefined;
   /** Asked for a bearer token before every try, such as `oauth2(...)`. Default: none. */
