@@ -1,5 +1,7 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import { type AddressInfo, connect } from 'node:net';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { cursorPaginate, httpSource, readPages } from 'rx-pagesync';
@@ -189,6 +191,23 @@ describe('a dispatcher', () => {
     onTestFinished(() => dispatcher.destroy().finally(() => proxy.close()));
     expect((await fetchPage({ url, dispatcher })).records).toEqual(PAGE.body);
     expect(tunnels).toEqual([host]);
+  });
+
+  test('can trust a private CA, which is refused without it', async ({ skip }) => {
+    const command =
+      'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+    const { stdout: pem, error } = spawnSync('openssl', command.split(' '));
+    skip(error !== undefined, 'It takes openssl on PATH.');
+    const server = createTlsServer({ key: pem, cert: pem }, (_, response) => response.end('[1]'));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    const dispatcher = new Agent({ connect: { ca: pem } });
+    onTestFinished(() => dispatcher.destroy().finally(() => server.close()));
+    expect(await failure(fetchPage({ url }))).toMatchObject({
+      retryable: false,
+      message: expect.stringContaining('private CA'),
+    });
+    expect((await fetchPage({ url, dispatcher })).records).toEqual([1]);
   });
 
   test('that is closed fails for good', async () => {

@@ -1,0 +1,17 @@
+import { cursorPaginate, formatTime, httpSource, rateLimiter } from 'rx-pagesync';
+
+export function zendeskTickets(origin: string, token: string, limiter = rateLimiter({ requests: 10, per: '1m' })) {
+  const api = httpSource({
+    url: `${origin}/api/v2/incremental/tickets/cursor`,
+    headers: { authorization: `Bearer ${token}` },
+    query: ({ syncToken, cursor = syncToken, since }) =>
+      cursor ? { cursor } : { start_time: formatTime(since, 'epoch-seconds') ?? 0 },
+    records: 'tickets',
+    limiter,
+  });
+  return cursorPaginate(api, {
+    next: 'after_cursor',
+    syncToken: 'after_cursor',
+    hasMore: (body) => !body.end_of_stream,
+  });
+}
