@@ -121,6 +121,10 @@ class Judge {
     );
     try {
       return (await play.run()) ? await play.settledState() : undefined;
+    } catch (error) {
+      // What is wrong here belongs to another history, whose own story will tell it.
+      if (error instanceof Violation) return undefined;
+      throw error;
     } finally {
       await play.dispose();
     }

@@ -84,7 +84,11 @@ function isArbitrary(value: unknown): value is fc.Arbitrary<object> {
   return typeof (value as fc.Arbitrary<object> | undefined)?.generate === 'function';
 }
 
-function resolveFaults(owner: string, { style, order, tokens, times }: ApiSettings, given: Faults): Required<Faults> {
+function resolveFaults(
+  owner: string,
+  { style, order, tokens, times, feed }: ApiSettings,
+  given: Faults,
+): Required<Faults> {
   const counted = style === 'offset' || style === 'page';
   const faults: Record<keyof Faults, boolean> = {
     updates: true,
@@ -93,7 +97,7 @@ function resolveFaults(owner: string, { style, order, tokens, times }: ApiSettin
     futureRows: true,
     expiry: !counted,
     replays: true,
-    reorders: order === 'any',
+    reorders: order === 'any' && !feed,
     shortPages: true,
     failedRequests: true,
     crashes: true,

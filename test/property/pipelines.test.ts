@@ -20,6 +20,7 @@ const VARIANTS: Partial<Setup>[] = [
   { times: 's', revisions: true, lateness: 60_000 },
   { times: 'ms', ignoresSince: true, lateness: 1000, inclusive: true },
   { times: 'sequence' },
+  { cap: 6, feed: 'untimed', lateness: 1000 },
   { times: 'sequence', undeclared: true, lateness: 1000, operators: ['mapRecords', 'dedupe', 'rewind'] },
 ];
 
@@ -35,6 +36,12 @@ describe.each(STYLES)('%s', (style) => {
     });
   });
 });
+
+test.each(['asc', 'desc'] as const)('cursors past a result cap in %s order', (order) =>
+  holds({ style: 'cursor', order, cap: 6 }, 1, 60),
+);
+
+test('a feed whose dedupe knows the time', () => holds({ style: 'cursor', order: 'any', feed: 'timed' }, 1, 60));
 
 // Each of the 720 orderings meets two pairs of a paginator and an order, and each such pair meets 96 orderings.
 test.each(OPERATORS)(

@@ -35,12 +35,16 @@ export interface Setup {
   undeclared?: boolean;
   hasMore?: boolean;
   inclusive?: boolean;
+  /** A result cap, where the style and the order allow one. */
+  cap?: number;
+  /** With cursors: a sync-token feed, whose dedupe knows the time or does not. */
+  feed?: 'timed' | 'untimed';
   limit?: number;
   budget?: number;
 }
 
-function paginator({ style, order, limit = 4, inclusive, hasMore }: Setup, source) {
-  const end = hasMore ? { hasMore: 'hasMore' } : {};
+function paginator({ style, order, limit = 4, inclusive, hasMore, cap, feed }: Setup, source) {
+  const end = { ...(hasMore && { hasMore: 'hasMore' }), ...(cap && { cap }), ...(feed && { syncToken: 'syncToken' }) };
   const keyed = order === 'any' ? { key: 'id', ...end } : { key: ['updatedAt', 'id'], order, ...end };
   if (style === 'keyset') return keysetPaginate(source, { ...keyed, inclusive });
   if (style === 'offset') return offsetPaginate(source, { ...keyed, limit });
@@ -56,6 +60,7 @@ function operator(name: string, setup: Setup, pause: () => Promise<void>) {
   if (name === 'retry') return retry(2);
   if (name === 'concatMap') return concatMap((page) => pause().then(() => page));
   if (name === 'mapRecords') return mapRecords((record: object) => pause().then(() => ({ ...record, seen: true })));
+  if (setup.feed === 'untimed') return dedupeByWatermark({ id: 'id' });
   return dedupeByWatermark({
     time: 'updatedAt',
     id: 'id',
@@ -66,14 +71,28 @@ function operator(name: string, setup: Setup, pause: () => Promise<void>) {
   });
 }
 
-export function optionsFor(setup: Setup): ExactlyOnceOptions {
-  const { style, order, lateness, times, operators = ['rewind', 'dedupe'] } = setup;
+/** Leaves out what does not go with the rest. */
+function consistent(given: Setup): Setup {
+  const setup = { ...given };
+  if (setup.style !== 'cursor') delete setup.feed;
+  if (setup.feed) setup.undeclared = true;
+  if (setup.style === 'keyset' || setup.order === 'any' || setup.undeclared) delete setup.cap;
+  // A query past a cap starts from a time, which the API must heed. Newest first, that takes a clock.
+  if (setup.ignoresSince || (setup.order === 'desc' && setup.times === 'sequence')) delete setup.cap;
+  return setup;
+}
+
+export function optionsFor(given: Setup): ExactlyOnceOptions {
+  const setup = consistent(given);
+  const { style, order, lateness, times, cap, feed, operators = ['rewind', 'dedupe'] } = setup;
   return {
     api: {
       style,
       order,
       lateness,
       times,
+      cap,
+      feed: feed !== undefined,
       inclusive: style === 'keyset' && setup.inclusive,
       filters: !setup.ignoresSince,
       revision: setup.revisions ? 'revision' : undefined,
@@ -106,6 +125,8 @@ const anySetup = fc.record({
   undeclared: seldom,
   hasMore: fc.boolean(),
   inclusive: seldom,
+  cap: fc.constantFrom(undefined, undefined, undefined, 6, 9),
+  feed: fc.constantFrom(undefined, undefined, undefined, undefined, 'timed', 'untimed'),
   limit: fc.integer({ min: 2, max: 6 }),
   budget: fc.integer({ min: 1, max: 8 }),
 });

@@ -21,6 +21,7 @@ export interface Version {
 export interface Place {
   readonly time: number;
   readonly id?: Id | undefined;
+  readonly serial?: number | undefined;
 }
 
 export function spellTime({ times }: ApiSettings, time: number): string | number {
@@ -42,6 +43,8 @@ export class Collection {
   readonly ledger: Version[] = [];
   /** The latest version of each live record, in the order of insertion. */
   readonly live: Version[] = [];
+  /** In a feed: a version for each delete. */
+  readonly tombstones: Version[] = [];
   now: number = START;
   readonly #settings: ApiSettings;
   /** The smallest step between two times. */
@@ -74,12 +77,19 @@ export class Collection {
 
   delete(row: number): Version | undefined {
     this.#sorted = undefined;
-    return this.live.length === 0 ? undefined : this.live.splice(row % this.live.length, 1)[0];
+    const [old] = this.live.splice(row % this.live.length, 1);
+    if (!old || !this.#settings.feed) return old;
+    const record = { [this.#settings.idField]: old.id, deleted: true };
+    const tombstone = { serial: this.ledger.length, id: old.id, time: this.now, revision: old.revision + 1, record };
+    this.ledger.push(tombstone);
+    this.tombstones.push(tombstone);
+    return old;
   }
 
   /** Negative if `a` comes before `b` in the list. */
   readonly compare = (a: Place, b: Place): number => {
-    const { order } = this.#settings;
+    const { order, feed } = this.#settings;
+    if (feed) return a.serial! - b.serial!;
     const byId = a.id === undefined || b.id === undefined || a.id === b.id ? 0 : a.id < b.id ? -1 : 1;
     if (order === 'any') return byId;
     return (a.time - b.time || byId) * (order === 'asc' ? 1 : -1);
@@ -87,7 +97,7 @@ export class Collection {
 
   /** The live records in `[since, until)`, in the order of the list. */
   list(since: number = -Infinity, until: number = Infinity): Version[] {
-    this.#sorted ??= this.live.toSorted(this.compare);
+    this.#sorted ??= [...this.live, ...this.tombstones].toSorted(this.compare);
     return this.#sorted.filter(({ time }) => time >= since && time < until);
   }
 

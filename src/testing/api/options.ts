@@ -41,6 +41,13 @@ export interface ApiOptions {
   readonly record?: ((n: number) => object) | undefined;
   /** Whether the API applies `since` and `until`. Default: true. */
   readonly filters?: boolean | undefined;
+  /** The most records that one query can reach, by any style but `'keyset'`. Default: no limit. */
+  readonly cap?: number | undefined;
+  /**
+   * With cursors: the list is a feed of changes in the order that they were made, with `{ id, deleted: true }` for a
+   * delete. Its last page has a `syncToken`, which starts the next walk and never expires. Default: false.
+   */
+  readonly feed?: boolean | undefined;
   /** A lasting defect, on which a pipeline should end with a named error. Tokens can cycle only where there are any. */
   readonly broken?: 'ignoresPosition' | 'repeatsLastPage' | 'cyclesTokens' | undefined;
 }
@@ -58,6 +65,8 @@ export interface ApiSettings {
   readonly id: (n: number) => Id;
   readonly record: ApiOptions['record'];
   readonly filters: boolean;
+  readonly cap: number;
+  readonly feed: boolean;
   readonly broken: ApiOptions['broken'];
   /** Whether positions are opaque. */
   readonly tokens: boolean;
@@ -78,6 +87,8 @@ export function toApiSettings(owner: string, options: ApiOptions): ApiSettings {
     'id',
     'record',
     'filters',
+    'cap',
+    'feed',
     'broken',
   ]);
   const { fields = {}, id = (n: number): Id => 100 + n, record, revision, pageSize, broken } = options;
@@ -89,6 +100,10 @@ export function toApiSettings(owner: string, options: ApiOptions): ApiSettings {
   const { id: idField = 'id', time: timeField = 'updatedAt' } = fields;
   for (const name of [idField, timeField, revision ?? 'none'])
     if (typeof name !== 'string' || name === '') throw badOption(owner, "a field's name", 'a string', name);
+  const { cap = Infinity, feed = false } = options;
+  if (feed && style !== 'cursor') throw badOption(owner, 'the style of a feed', "'cursor'", style);
+  if (cap !== Infinity && (feed || style === 'keyset'))
+    throw badOption(owner, 'cap', 'left out of a keyset or a feed', cap);
   checkFunction(owner, 'id', id);
   if (record !== undefined) checkFunction(owner, 'record', record);
   if (broken !== undefined)
@@ -106,6 +121,8 @@ export function toApiSettings(owner: string, options: ApiOptions): ApiSettings {
     id,
     record,
     filters: options.filters ?? true,
+    cap: toCount(owner, 'cap', cap, 1),
+    feed,
     broken,
     tokens,
   };

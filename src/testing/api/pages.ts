@@ -9,6 +9,8 @@ export interface Query {
   readonly limit?: number | undefined;
   readonly after?: Place | undefined;
   readonly cursor?: string | undefined;
+  /** How many versions the ledger had when the last walk of a feed ended. */
+  readonly syncToken?: number | undefined;
   readonly offset?: number | undefined;
   readonly page?: number | undefined;
 }
@@ -17,6 +19,7 @@ export interface Listing {
   readonly rows: readonly Version[];
   readonly more: boolean;
   readonly token?: string | undefined;
+  readonly syncToken?: number | undefined;
   readonly total: number;
   /** The clock when it was read. */
   readonly date: number;
@@ -36,6 +39,8 @@ interface Token {
   readonly epoch: number;
   /** Makes each token differ from all others. */
   readonly serial: number;
+  /** How many rows its pass has served. */
+  readonly served: number;
   readonly since?: number | undefined;
   readonly until?: number | undefined;
   readonly after?: Place | undefined;
@@ -47,8 +52,8 @@ const EXPIRED: Refusal = { status: 410, reason: 'the position has expired' };
 /** How many answers are kept for replays. */
 const REMEMBERED = 64;
 
-function placeOf({ time, id }: Version): Place {
-  return { time, id };
+function placeOf({ time, id, serial }: Version): Place {
+  return { time, id, serial };
 }
 
 export function isFirstPage({ after, cursor, offset, page }: Query): boolean {
@@ -128,8 +133,8 @@ export class Pages {
   }
 
   #byPlace({ since, until, after, offset = 0, page = 1 }: Query, size: number): Listing {
-    const { style, inclusive, broken } = this.#settings;
-    const list = this.#collection.list(since, until);
+    const { style, inclusive, broken, cap } = this.#settings;
+    const list = this.#collection.list(since, until).slice(0, cap);
     let start = style === 'keyset' ? this.#indexAfter(list, after, inclusive) : offset;
     if (style === 'page' && page > 1) start = (page - 1) * size;
     if (broken === 'repeatsLastPage' && start >= list.length) start = lastPageOf(list, size);
@@ -141,16 +146,28 @@ export class Pages {
     return { rows, more, total: list.length, date: this.#collection.now, fault: short ? 'short' : undefined };
   }
 
-  #byToken({ cursor, since, until }: Query, size: number): Reply {
-    const { broken } = this.#settings;
-    const token = cursor === undefined ? { epoch: this.#epoch, serial: 0, since, until } : decodeToken(cursor);
+  #byToken({ cursor, since, until, syncToken }: Query, size: number): Reply {
+    const { broken, cap, feed } = this.#settings;
+    const after = syncToken === undefined ? undefined : { time: 0, serial: syncToken - 1 };
+    const token: Token | undefined =
+      cursor === undefined ? { epoch: this.#epoch, serial: 0, served: 0, since, until, after } : decodeToken(cursor);
     if (!token) return { status: 400, reason: 'the cursor is not one of this API' };
     if (token.epoch !== this.#epoch) return EXPIRED;
     const list = this.#collection.list(token.since, token.until);
-    const give = (rows: Version[], next: Partial<Token> | undefined, fault?: Listing['fault']): Listing => {
+    const give = (found: Version[], next: Partial<Token> | undefined, fault?: Listing['fault']): Listing => {
+      const rows = found.slice(0, cap - token.served);
+      const served = cap === Infinity ? 0 : token.served + rows.length;
       const serial = broken === 'cyclesTokens' ? 0 : ++this.#tokens;
-      const text = next && encodeToken({ ...token, owed: undefined, ...next, serial });
-      return { rows, more: text !== undefined, token: text, total: list.length, date: this.#collection.now, fault };
+      const more = next !== undefined && served < cap;
+      return {
+        rows,
+        more,
+        token: more ? encodeToken({ ...token, owed: undefined, ...next, serial, served }) : undefined,
+        syncToken: feed && !more ? this.#collection.ledger.length : undefined,
+        total: list.length,
+        date: this.#collection.now,
+        fault,
+      };
     };
     if (this.#take('empty')) return give([], token, 'empty');
 
@@ -179,8 +196,8 @@ function nameOf({ cursor, after, since, until }: Query, order: ApiSettings['orde
   return cursor ?? `${since} ${until} ${order === 'any' || after?.time} ${after?.id}`;
 }
 
-function encodeToken({ epoch, serial, since, until, after, owed }: Token): string {
-  return Buffer.from(JSON.stringify({ epoch, serial, since, until, after, owed })).toString('base64url');
+function encodeToken(token: Token): string {
+  return Buffer.from(JSON.stringify(token)).toString('base64url');
 }
 
 function decodeToken(cursor: string): Token | undefined {

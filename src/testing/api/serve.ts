@@ -10,7 +10,7 @@ import { PARAMETERS, type Parameter, toQuery, toResponse } from './wire.js';
 export interface ListenOptions {
   /**
    * Your API's names for the parameters, which are read from the query or from a JSON body. Default: `since`, `until`,
-   * `limit`, `after_time`, `after_id`, `cursor`, `offset` and `page`.
+   * `limit`, `after_time`, `after_id`, `cursor`, `sync_token`, `offset` and `page`.
    */
   readonly parameters?: Partial<Record<Parameter, string>> | undefined;
   /** The key of the body that holds the records. Default: `'records'`. */
@@ -36,7 +36,12 @@ export async function serve(
   { parameters, records: recordsKey = 'records', port = 0 }: ListenOptions,
   answer: (query: Query | Refusal) => Reply | Promise<Reply>,
 ): Promise<Listener> {
-  const names: Partial<Record<Parameter, string>> = { afterTime: 'after_time', afterId: 'after_id', ...parameters };
+  const names: Partial<Record<Parameter, string>> = {
+    afterTime: 'after_time',
+    afterId: 'after_id',
+    syncToken: 'sync_token',
+    ...parameters,
+  };
 
   const read = async (request: IncomingMessage, url: URL): Promise<Query | Refusal> => {
     let given: Record<string, unknown>;

@@ -1,8 +1,10 @@
-import { badOption } from '../../core/options.js';
+import { badOption, toCount, toMilliseconds } from '../../core/options.js';
 import { Collection, type Version } from './collection.js';
 import type { ApiEvent } from './events.js';
 import type { ApiSettings } from './options.js';
 import { Pages, type Query, type Refusal, type Reply } from './pages.js';
+
+const NAME = 'simulatedApi';
 
 /** The API behind both `simulatedApi` and `exactlyOnce`. */
 export class Simulator {
@@ -27,13 +29,13 @@ export class Simulator {
     const { collection, pages } = this;
     switch (event?.type) {
       case 'insert':
-        return Array.from({ length: event.count ?? 1 }, () => collection.insert(event.late ?? 0));
+        return Array.from({ length: whole('count', event.count ?? 1) }, () => collection.insert(lateBy(event)));
       case 'update':
-        return listOf(collection.update(event.row, event.late ?? 0));
+        return listOf(collection.update(whole('row', event.row), lateBy(event)));
       case 'delete':
-        return listOf(collection.delete(event.row));
+        return listOf(collection.delete(whole('row', event.row)));
       case 'tick':
-        collection.tick(event.ms);
+        collection.tick(toMilliseconds(NAME, 'ms', event.ms));
         return [];
       case 'expire':
         pages.expire();
@@ -46,9 +48,18 @@ export class Simulator {
         pages.arm(event);
         return [];
       default:
-        throw badOption('simulatedApi', 'the event', "an ApiEvent, such as { type: 'insert' }", event);
+        throw badOption(NAME, 'the event', "an ApiEvent, such as { type: 'insert' }", event);
     }
   }
+}
+
+function whole(option: string, value: number): number {
+  return toCount(NAME, option, value, 0);
+}
+
+function lateBy({ late = 0 }: { readonly late?: number }): number {
+  if (Number.isFinite(late)) return late;
+  throw badOption(NAME, 'late', 'a number of milliseconds', late);
 }
 
 function listOf(version: Version | undefined): Version[] {

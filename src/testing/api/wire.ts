@@ -5,7 +5,17 @@ import { readTime } from './collection.js';
 import type { ApiSettings } from './options.js';
 import type { Listing, Query, Refusal, Reply } from './pages.js';
 
-export const PARAMETERS = ['since', 'until', 'limit', 'afterTime', 'afterId', 'cursor', 'offset', 'page'] as const;
+export const PARAMETERS = [
+  'since',
+  'until',
+  'limit',
+  'afterTime',
+  'afterId',
+  'cursor',
+  'syncToken',
+  'offset',
+  'page',
+] as const;
 
 export type Parameter = (typeof PARAMETERS)[number];
 
@@ -27,6 +37,7 @@ export function toQuery(settings: ApiSettings, given: Partial<Record<Parameter, 
     limit: count(given.limit, 1),
     offset: style === 'offset' ? count(given.offset, 0) : undefined,
     page: style === 'page' ? count(given.page, 1) : undefined,
+    syncToken: settings.feed ? count(given.syncToken, 0) : undefined,
     afterTime: style === 'keyset' && order !== 'any' ? time(given.afterTime) : undefined,
   };
   for (const name in numbers) {
@@ -47,17 +58,17 @@ function sortKey({ order, idField, timeField }: ApiSettings): string {
 }
 
 export function readRequest(settings: ApiSettings, request: Omit<PageRequest, 'signal'>): Query | Refusal {
-  const { after = [], url, limit, offset, page } = request;
+  const { after = [], url, limit, syncToken, offset, page } = request;
   const [afterTime, afterId] = settings.order === 'any' ? [undefined, after[0]] : after;
   const cursor: unknown = url === undefined ? request.cursor : (new URL(url, NOWHERE).searchParams.get('cursor') ?? '');
   const since = request.since ?? request.sinceKey;
-  return toQuery(settings, { since, until: request.until, limit, afterTime, afterId, cursor, offset, page });
+  return toQuery(settings, { since, until: request.until, limit, afterTime, afterId, cursor, syncToken, offset, page });
 }
 
 /** A listing as the API spells it. Each name that an API commonly gives its token, or its flag, is there. */
 export function toResponse(
   { style, tokens }: ApiSettings,
-  { rows, more, token, total, date }: Listing,
+  { rows, more, token, syncToken, total, date }: Listing,
   linkTo: (token: string) => string = (cursor) => `${NOWHERE}?cursor=${cursor}`,
 ): { records: Untyped[]; body: Record<string, unknown>; headers: Record<string, string> } {
   const records = rows.map(({ record }) => ({ ...record }));
@@ -71,6 +82,7 @@ export function toResponse(
       hasMore: more,
       has_more: more,
       ...(tokens && { next: link ?? cursor, next_cursor: cursor, nextCursor: cursor }),
+      ...(syncToken !== undefined && { syncToken: String(syncToken) }),
     },
     headers: { date: new Date(date).toUTCString(), ...(link && { link: `<${link}>; rel="next"` }) },
   };

@@ -54,7 +54,7 @@ export class Oracle {
         throw new Violation(`${nameOf(versions[0]!)} arrived twice`);
     }
     this.#catchUp();
-    for (const version of this.#collection.live) {
+    for (const version of [...this.#collection.live, ...this.#collection.tombstones]) {
       const key = this.#keys[version.serial];
       if (version.serial >= due || key === undefined || counts.has(key)) continue;
       if (!hidBetweenPages(version, this.reads, this.#collection))

@@ -14,7 +14,7 @@ import { type Expected, Oracle } from './oracle.js';
 import { Runner } from './runner.js';
 import { Store } from './store.js';
 import { Violation, clock, describeEvent, listed, nameOf } from './story.js';
-import { World, isApisFault } from './world.js';
+import { World } from './world.js';
 
 export interface PipelineContext {
   /** Resolves when the scheduler chooses. Await it in an async operator, in place of real work. */
@@ -90,9 +90,13 @@ export class Play {
 
   /** Lets everything grow old, walks once more for one new record, and returns the state that is left. */
   async settledState(): Promise<ReadonlyMap<string, string> | undefined> {
+    const { log } = this.world.store;
+    const commits = log.length;
     await this.#apply({ type: 'tick', ms: AGES });
     await this.#apply({ type: 'insert' });
     if (!(await this.#walk())) return undefined;
+    // A record that the pipeline filters out may settle nothing.
+    if (log.slice(commits).every(({ commit }) => commit.entries.length === 0)) return undefined;
     // With no clock, a walk can settle only what the walk before it saw.
     if (this.#setup.api.times === 'sequence' && !(await this.#walk())) return undefined;
     return (await this.world.store.read(this.#runners.at(-1)!.handle)).state;
@@ -221,7 +225,7 @@ export class Play {
   /** Runs on the quiet API until one run is done. False if a broken API prevents that. */
   async #walk(): Promise<boolean> {
     const { world } = this;
-    const { store, errors, simulator } = world;
+    const { store, errors } = world;
     world.allowRequests();
     for (let futile = 0; ;) {
       const [commits, failures] = [store.log.length, errors.length];
@@ -229,7 +233,7 @@ export class Play {
       await this.#drain();
       if (errors.length === failures) return true;
       const error = errors.at(-1);
-      if (simulator.settings.broken && isApisFault(error)) {
+      if (world.blamesTheApi(error)) {
         await this.#check(0);
         return false;
       }

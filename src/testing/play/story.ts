@@ -44,7 +44,8 @@ export function span(ms: number): string {
 }
 
 /** `102` is a record's first version, and `102v2` its second. */
-export function nameOf({ id, revision }: Version): string {
+export function nameOf({ id, revision, record }: Version): string {
+  if (revision > 1 && record.deleted === true && Object.keys(record).length === 2) return `the delete of ${id}`;
   return revision === 1 ? `${id}` : `${id}v${revision}`;
 }
 
@@ -91,7 +92,7 @@ function describeQuery(query: Query): string {
   if (isFirstPage(query)) {
     const range =
       (since === undefined ? '' : ` since ${clock(since)}`) + (until === undefined ? '' : ` until ${clock(until)}`);
-    return `the first page${range}`;
+    return query.syncToken === undefined ? `the first page${range}` : 'what has changed';
   }
   if (after) return `what follows ${after.id ?? clock(after.time)}`;
   return offset ? `offset ${offset}` : page ? `page ${page}` : 'the next page';

@@ -64,7 +64,8 @@ export class World implements Parts {
 
   /** From now, allows as many requests as several walks take at one record a page. */
   allowRequests(): void {
-    this.#allowance = 50 + 10 * this.simulator.collection.live.length;
+    const { live, tombstones } = this.simulator.collection;
+    this.#allowance = 50 + 10 * (live.length + tombstones.length);
     this.#requestLimit = this.simulator.requests + this.#allowance;
   }
 
@@ -109,12 +110,18 @@ export class World implements Parts {
     this.network.wake();
   }
 
+  /** Whether an error names something that this API does for good, so that no walk may ever end. */
+  blamesTheApi(error: unknown): boolean {
+    const { broken, cap } = this.simulator.settings;
+    return broken ? isApisFault(error) : cap < Infinity && hasCode(error, 'KEY_NOT_UNIQUE');
+  }
+
   /** An error that says "do not try again" needs a cause in the history. Any other only has to go away in the end. */
   #explains({ runner, expiries }: RunRecord, error: unknown): boolean {
     if (!(error instanceof PageSyncError) || error.retryable) return true;
     if (error.code === 'FENCED') return this.store.isSuperseded(runner.handle);
     if (error.code === 'CURSOR_EXPIRED') return this.#expiries > expiries;
-    return hasCode(error, 'LOCKED') || (isApisFault(error) && (this.#muddled || !!this.simulator.settings.broken));
+    return hasCode(error, 'LOCKED') || this.blamesTheApi(error) || (isApisFault(error) && this.#muddled);
   }
 
   #violate(message: string, cause?: unknown): void {
@@ -124,6 +131,6 @@ export class World implements Parts {
 }
 
 /** Whether an error names a defect in how the API pages. */
-export function isApisFault(error: unknown): boolean {
+function isApisFault(error: unknown): boolean {
   return (['PAGINATION_LOOP', 'ORDER_VIOLATION', 'KEY_NOT_UNIQUE'] as const).some((code) => hasCode(error, code));
 }

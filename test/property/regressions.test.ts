@@ -1,0 +1,25 @@
+import { type History, checkHistory } from 'rx-pagesync/testing';
+import { describe, expect, test } from 'vitest';
+import { optionsFor } from './setups.js';
+
+describe('a sequence value that commits late, behind a walk that then reads far ahead', () => {
+  const setup = { style: 'keyset', order: 'asc', times: 'sequence', lateness: 5 } as const;
+  const history: History = {
+    rows: [0, 0, 0],
+    pageSize: 3,
+    events: [
+      { type: 'proceed', steps: 3 },
+      { type: 'insert', late: 2 },
+      { type: 'insert', count: 12 },
+    ],
+  };
+
+  test("arrives in the order 'any'", async () => {
+    const { story } = await checkHistory(optionsFor({ ...setup, undeclared: true }), history);
+    expect(story).toContainEqual(expect.stringMatching(/commits.* 104\b/));
+  });
+
+  test("is past the stated limit of the order 'asc', where the floor follows the reader", async () => {
+    await expect(checkHistory(optionsFor(setup), history)).rejects.toThrow('104 never arrived');
+  });
+});
