@@ -161,10 +161,13 @@ test('an at-least-once sink may hold a version twice, but may lose none', async 
 });
 
 test('every fixture is disposed of, after a failure too', async () => {
-  let [made, open] = [0, 0];
-  const sink = () => (made++, open++, { ...flawedFixture(), dispose: () => void open-- });
+  const disposed: boolean[] = [];
+  const sink = () => {
+    const index = disposed.push(false) - 1;
+    return { ...flawedFixture(), dispose: () => void disposed.fill(true, index, index + 1) };
+  };
   await failureOf(run({ ...tooLate, sink }, 500));
-  expect([made > 1, open]).toEqual([true, 0]);
+  expect(new Set(disposed)).toEqual(new Set([true]));
 });
 
 test.each([
