@@ -1,3 +1,4 @@
+import { CHILDREN_KEY } from '../children/round.js';
 import { DEAD_LETTER_PREFIX, deadLetterKeys, readDeadLetter } from '../core/dead-letters.js';
 import { PageSyncError } from '../core/errors.js';
 import { type Mark, markChange, pointOn, readMark } from '../core/mark.js';
@@ -136,6 +137,8 @@ function losses(state: State, { walk, damaged, brokenLetters }: Known): (string 
     brokenLetters.size > 0 && `${brokenLetters.size} damaged dead letter(s) will be deleted.`,
     damaged && 'The state is damaged, so how far the stream had come is unknown.',
     isFeed(walk) && "The feed's sync token is dropped. Deletes that it has not brought yet will be missed.",
+    state.has(CHILDREN_KEY) &&
+      "Only the round of syncChildren is dropped. Each child keeps its place: reset it under its own sink's name.",
     state.has(BACKFILL_KEY) && 'The backfill plan is dropped. Stop its workers: a reset does not fence its slices.',
   ];
 }

@@ -8,6 +8,7 @@ import {
   pageBudget,
   readStatus,
   resetState,
+  syncChildren,
 } from 'rx-pagesync';
 import { describe, expect, test } from 'vitest';
 import { T, ids, ms, pagesApi, row, run } from '../support/lists.js';
@@ -188,6 +189,18 @@ test('an unfinished backfill is dropped, and what it has delivered counts as unk
     expect.stringContaining('backfill'),
   ]);
   expect((await readStatus(sink)).backfill).toBeUndefined();
+});
+
+test('a reset of syncChildren says that it does not reach the children', async () => {
+  const sink = memorySink();
+  const { pipeline } = stream(hundreds(1));
+  await syncChildren(
+    ['north'],
+    () => pipeline,
+    (name) => sink.fork(name),
+    { name: 'memory' },
+  ).forEach(() => {});
+  expect((await resetState(sink)).effects.at(-1)).toContain('Each child keeps its place');
 });
 
 test('a state in a newer format is left untouched', async () => {

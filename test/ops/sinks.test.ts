@@ -1,4 +1,13 @@
-import { callbackSink, fileSink, listDeadLetters, readStatus, replayDeadLetters, resetState } from 'rx-pagesync';
+import { pipe } from 'rxjs';
+import {
+  callbackSink,
+  cursorPaginate,
+  fileSink,
+  listDeadLetters,
+  readStatus,
+  replayDeadLetters,
+  resetState,
+} from 'rx-pagesync';
 import { redisSink } from 'rx-pagesync/redis';
 import type { SinkFixture } from 'rx-pagesync/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -6,11 +15,11 @@ import { recordsIn, tempFile } from '../sinks/file/support.js';
 import { topicFixture } from '../sinks/kafka/fixture.js';
 import { schemaFixture } from '../sinks/postgres/fixture.js';
 import { kafkaClient, kafkaJars, startKafka } from '../support/kafka.js';
-import { T, ids, row, run } from '../support/lists.js';
+import { T, ids, pagesApi, row, run } from '../support/lists.js';
 import { postgresPool, postgresServer, startPostgres } from '../support/postgres.js';
 import { connect } from '../support/redis-clients.js';
 import { redisServer, startRedis } from '../support/redis.js';
-import { stream } from './support.js';
+import { refuseBad, stream } from './support.js';
 
 async function operate(fixture: SinkFixture) {
   const { pipeline } = stream([row('a', 100), row('b', 200, { bad: true }), row('c', 300)]);
@@ -29,6 +38,14 @@ async function operate(fixture: SinkFixture) {
   for (const expected of [1, 0]) expect((await replayDeadLetters(sink())).replayed).toHaveLength(expected);
   expect(await sync()).toBeUndefined();
   expect(ids(await fixture.records())).toEqual(['a', 'c', 'b', 'c']);
+
+  // As many as maxHeld allows by default go in one commit.
+  const many = Array.from({ length: 10_000 }, (_, n) => row(n, 400, { bad: true }));
+  const refused = pipe(cursorPaginate(pagesApi([many]).source, { next: 'next' }), refuseBad());
+  await resetState(sink());
+  await run(refused, sink(), { deadLetters: { maxShare: 1 } });
+  expect((await replayDeadLetters(sink())).replayed).toHaveLength(10_000);
+  expect([(await fixture.records()).length, (await readStatus(sink())).deadLetters]).toEqual([10_004, 0]);
 }
 
 test('a file can be operated', () => {
