@@ -5,6 +5,7 @@ import { type ReplayResult, replayDeadLetters } from '../ops/replay.js';
 import { EXIT } from './exit.js';
 import { moduleArgument, withModule } from './module.js';
 import { columns, count, print, printError, printJson } from './output.js';
+import { timeoutOption, within } from './time-flags.js';
 
 const MAX_SHOWN_RECORD = 200;
 
@@ -35,9 +36,10 @@ function listCommand(): Command {
     .description('show the dead letters, oldest first; changes nothing')
     .addArgument(moduleArgument())
     .option('--json', 'print one JSON object a line, with the whole record')
-    .action((path: string, { json }: { json?: true }) =>
+    .addOption(timeoutOption())
+    .action((path: string, { json, timeout }: { json?: true; timeout: number }) =>
       withModule(path, async ({ sink }) => {
-        const letters = await listDeadLetters(sink);
+        const letters = await within(timeout, sink.name, listDeadLetters(sink));
         if (json) return letters.forEach(printJson);
         for (const letter of letters) print(...describe(letter));
         print(`${count(letters.length, 'dead letter')}.`);

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { checkCommand } from './check.js';
 import { deadLettersCommand } from './dead-letters.js';
 import { EXIT, exit, exitCodeOf, printFailure } from './exit.js';
 import { resetCommand } from './reset.js';
@@ -16,14 +17,15 @@ function throwOnExit(command: Command): Command {
 const { version }: { version: string } = createRequire(import.meta.url)('rx-pagesync/package.json');
 
 const program = new Command('pagesync')
-  .description('Run, inspect and repair a sync of a paginated API.')
+  .description('Run, inspect, repair and audit a sync of a paginated API.')
   .version(version)
   // Or else the id of a dead letter that begins with -V would print the version.
   .enablePositionalOptions()
   .addCommand(runCommand())
   .addCommand(statusCommand())
   .addCommand(resetCommand())
-  .addCommand(deadLettersCommand());
+  .addCommand(deadLettersCommand())
+  .addCommand(checkCommand());
 
 // A reader that leaves early, as `head` does, is no reason to stop a sync or to fail.
 for (const stream of [process.stdout, process.stderr]) {

@@ -1,14 +1,15 @@
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import type { Observable } from 'rxjs';
 import { PageSyncError, hasCode, messageOf } from '../core/errors.js';
-import { type Duration, MAX_TIMER_MS, checkOptions, toMilliseconds } from '../core/options.js';
+import { MAX_TIMER_MS, checkOptions } from '../core/options.js';
 import type { Progress } from '../core/progress.js';
-import { SYNC_OPTIONS, sync } from '../core/sync.js';
+import type { sync as Sync } from '../core/sync.js';
 import { HttpError } from '../http/errors.js';
 import { EXIT, exitCodeOf } from './exit.js';
 import { badModule, moduleArgument, withModule } from './module.js';
+import { parseDuration } from './time-flags.js';
 import { type RunLog, jsonLog, terminalLog } from './run-log.js';
 
 interface Flags {
@@ -20,17 +21,7 @@ interface Flags {
 /** npm passes a terminal's Ctrl-C on to a child that has had it already, so a signal this soon after is the same one. */
 const SAME_SIGNAL_MS = 1000;
 
-function toInterval(text: string): number {
-  try {
-    const ms = toMilliseconds('run', 'every', text as Duration);
-    if (ms > 0 && ms <= MAX_TIMER_MS) return ms;
-  } catch {
-    // Reported below.
-  }
-  throw new InvalidArgumentError('It must be a duration with its unit, such as 500ms, 30s, 5m or 2h, of at most 24d.');
-}
-
-async function loadInstrumentedSync(): Promise<typeof sync> {
+async function loadInstrumentedSync(): Promise<typeof Sync> {
   try {
     return (await import('../otel/index.js')).instrumentedSync;
   } catch (cause) {
@@ -92,12 +83,14 @@ export function runCommand(): Command {
   return new Command('run')
     .description("sync a module's pipeline into its sink")
     .addArgument(moduleArgument('pipeline and sink'))
-    .option('--every <duration>', 'walk again this long after each walk or retryable failure, as in 30s', toInterval)
+    .option('--every <duration>', 'walk again this long after each walk or retryable failure, as in 30s', parseDuration)
     .option('--json', 'print JSON lines on a terminal too')
     .option('--otel', 'report spans and metrics to the OpenTelemetry SDK that the module has registered')
     .action((path: string, { every, json, otel }: Flags) =>
       withModule(path, async ({ pipeline, sink, options = {} }) => {
         if (!pipeline) throw badModule(path, 'exports no pipeline. Add "export const pipeline = ...".');
+        // Loaded here, so that the other commands start without RxJS.
+        const { SYNC_OPTIONS, sync } = await import('../core/sync.js');
         checkOptions(path, options, SYNC_OPTIONS);
         const stop = new AbortController();
         const signal = options.signal ? AbortSignal.any([stop.signal, options.signal]) : stop.signal;

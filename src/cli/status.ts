@@ -3,6 +3,7 @@ import { stringifyJson } from '../core/json.js';
 import { type Status, readStatus } from '../ops/status.js';
 import { moduleArgument, withModule } from './module.js';
 import { columns, count, duration, print, printJson } from './output.js';
+import { timeoutOption, within } from './time-flags.js';
 
 /** A time with its age. A value of a sequence has none. */
 function dated(value: string | number | undefined): string {
@@ -35,9 +36,10 @@ export function statusCommand(): Command {
     .description('show where a stream stands; changes nothing')
     .addArgument(moduleArgument())
     .option('--json', 'print one JSON object')
-    .action((path: string, { json }: { json?: true }) =>
+    .addOption(timeoutOption())
+    .action((path: string, { json, timeout }: { json?: true; timeout: number }) =>
       withModule(path, async ({ sink }) => {
-        const status = await readStatus(sink);
+        const status = await within(timeout, sink.name, readStatus(sink));
         if (json) printJson(status);
         else print(...describe(status));
       }),

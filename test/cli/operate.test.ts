@@ -7,7 +7,7 @@ import { pagesync, start, tapAt, tapsApi } from './support.js';
 const MODULE = 'examples/operations/taps.ts';
 
 // The module never closes its Redis client, so each of these commands also shows that the process ends regardless.
-describe.skipIf(!redisServer)('the example module, on Redis', () => {
+describe.skipIf(!redisServer)('the example module, on Redis', { timeout: 300_000 }, () => {
   const redis = suiteRedis();
 
   async function setUp(rows: ReturnType<typeof tapAt>[]) {

@@ -13,7 +13,7 @@ test('the command is a script that knows its version', async () => {
 });
 
 test.each([
-  [[], /Usage: pagesync[^]*run[^]*status[^]*reset[^]*dead-letters/],
+  [[], /Usage: pagesync[^]*run[^]*status[^]*reset[^]*dead-letters[^]*check/],
   [['dead-letters', 'list'], /missing required argument 'module'/],
   [['run', 'taps.js', '--every', '30'], /must be a duration with its unit/],
   [['status', 'nowhere.js'], /^BAD_OPTIONS: The module "nowhere.js" does not exist/],
@@ -57,6 +57,14 @@ test('a CommonJS module with only a sink is enough for status, under any file na
   expect(await pagesync(['status', path])).toMatchObject({
     code: 0,
     stdout: 'Nothing has been committed under the name "mine".\n',
+  });
+});
+
+test.each(['status', 'dead-letters list'])('%s gives up on a sink that does not answer', async (command) => {
+  const path = moduleWith(`export const sink = { ...${SINK}, read: () => new Promise(() => {}) }`);
+  expect(await pagesync([...command.split(' '), path, '--timeout', '50ms'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/^SINK_FAILED: The sink "mine" did not answer within 0.05s/),
   });
 });
 
