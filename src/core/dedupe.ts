@@ -7,7 +7,7 @@ import { Returns } from './returns.js';
 import type { Run } from './run.js';
 import { SeenVersions, type Version } from './seen.js';
 import { readMeta } from './state.js';
-import { SECOND, type Scale, formatPoint, fromMilliseconds, highest } from './time.js';
+import { SECOND, type Scale, formatPoint, fromMilliseconds, highest, roundDown } from './time.js';
 import type { VersionReader } from './version.js';
 
 export interface DedupeRules {
@@ -27,6 +27,7 @@ interface Sifted<T> {
   readonly rejected: Rejection[];
   duplicates: number;
   belowFloor: number;
+  nearFloor: number;
   /** Whether the order proves that no later page can be in range. */
   passedRange: boolean;
 }
@@ -92,6 +93,7 @@ export class Dedupe {
       coverage: { ...mark.coverage },
       duplicates: sifted.duplicates,
       belowFloor: sifted.belowFloor,
+      nearFloor: sifted.nearFloor,
     };
   }
 
@@ -109,7 +111,14 @@ export class Dedupe {
     const { floor, until } = mark;
     // Newest first, every version between the edge and the settled time has been read, so none of them is stored.
     const coveredBelow = order === 'desc' && edge !== undefined ? settledBelow(mark, mark.watermark) : undefined;
-    const sifted: Sifted<T> = { fresh: [], rejected: [], duplicates: 0, belowFloor: 0, passedRange: false };
+    const sifted: Sifted<T> = {
+      fresh: [],
+      rejected: [],
+      duplicates: 0,
+      belowFloor: 0,
+      nearFloor: 0,
+      passedRange: false,
+    };
     const isKnown = this.#seen.testWith(sifted.fresh);
     const feed = page.pager.feed === true;
 
@@ -140,6 +149,7 @@ export class Dedupe {
         if (floor !== undefined && time < floor) {
           sifted.passedRange ||= inOrder && order === 'desc';
           sifted.belowFloor++;
+          if (scale === 'time' && time >= roundDown(floor, SECOND)) sifted.nearFloor++;
           continue;
         }
       }

@@ -64,6 +64,10 @@ export interface Page<T> {
   readonly duplicates: number;
   /** @internal */
   readonly belowFloor: number;
+  /** @internal Those of `belowFloor` that lie in the floor's own second. */
+  readonly nearFloor?: number | undefined;
+  /** @internal Whether an operator ended the walk here, before the end of the list. */
+  readonly cutShort?: boolean | undefined;
   /** @internal How far the latest of the new versions lay behind the last walk's reading, as a share of `lookback`. */
   readonly lateness: number;
   /** @internal How far the walk has come after this page, the last one too. Absent without `dedupeByWatermark`. */
@@ -88,5 +92,5 @@ export function withEntries<T>(
 export function endWalkAt<T>(page: Page<T>): Page<T> {
   const walk = finishWalk(page.walk);
   page.run.endAt(page.index);
-  return { ...page, last: true, walk, state: new Map([...page.state, walkChange(walk)]) };
+  return { ...page, last: true, cutShort: true, walk, state: new Map([...page.state, walkChange(walk)]) };
 }
