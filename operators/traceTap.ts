@@ -8,7 +8,8 @@ import { type Outlet, type TraceTarget, outletOpener } from '../src/trace/write/
 export interface TraceOptions {
   /**
    * The dotted paths to keep of each record. A body is then cut down to `{ items, next_cursor, has_more, total }`, and
-   * request bodies and the bodies of failed attempts are left out. Default: everything is kept.
+   * request bodies and the bodies of failed attempts are left out. So is the query of a request by a key that is not
+   * among them. Default: everything is kept.
    */
   readonly fields?: readonly string[] | undefined;
 }

@@ -18,11 +18,15 @@ interface Observed {
 }
 
 function sameRequest({ request, notes }: Exchange, other: Exchange): boolean {
-  if (!notes) return isDeepStrictEqual(request, other.request);
+  if (!notes) return request.url === other.request.url && isDeepStrictEqual(request, other.request);
   const { walk, pass, depth, session, outcome } = other.notes!;
   // A page that is read again was not committed, and another run's request is none of this one's.
   const followsOn = outcome !== 'page' && (session === notes.session || outcome !== 'dropped');
   return followsOn && walk === notes.walk && pass === notes.pass && depth === notes.depth;
+}
+
+function wholeBody({ skimmed, body }: Exchange): unknown {
+  return skimmed ? skimmed.wholeBody() : body;
 }
 
 function toEntry({ startedAt, durationMs, notes }: Exchange, step: Step): Omit<TimelineEntry, 'marks'> {
@@ -64,10 +68,11 @@ export class Audit implements Receiver {
     if (this.#settings.timeline) this.#timeline.push(toEntry(exchange, step));
     if (notes) this.#passes.add(step, notes);
     else if (this.#plain.push(step) === 1) step.marks.add('walk');
-    this.#held += step.ids.length;
+    this.#held += step.ids.hashes.length;
     if (this.#held > MAX_ITEMS) {
-      const limit = MAX_ITEMS.toLocaleString('en');
-      throw badTrace(`At line ${step.line} a walk has more than ${limit} items, which is the limit. Split the file.`);
+      throw badTrace(
+        `At line ${step.line} a walk has more than ${MAX_ITEMS / 1e6} million items, which is the limit. Split the file.`,
+      );
     }
   }
 
@@ -108,7 +113,7 @@ export class Audit implements Receiver {
   #check(walk: Walk): void {
     this.#presets.add(walk.preset);
     this.#findings.check(walk);
-    for (const step of walk.steps) this.#held -= step.ids.length;
+    for (const step of walk.steps) this.#held -= step.ids.hashes.length;
   }
 
   /** Compares a request with the one before it, while both bodies are at hand. */
@@ -130,7 +135,7 @@ export class Audit implements Receiver {
       comparable &&
       body !== undefined &&
       body !== null &&
-      step.ids[0] === page.step.ids[0] &&
-      isDeepStrictEqual(body, page.exchange.body);
+      step.ids.hashes[0] === page.step.ids.hashes[0] &&
+      isDeepStrictEqual(wholeBody(exchange), wholeBody(page.exchange));
   }
 }

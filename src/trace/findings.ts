@@ -51,7 +51,7 @@ export class Findings {
       (a, b) =>
         RANK.indexOf(a.certainty) - RANK.indexOf(b.certainty) ||
         (a.affected_pages[0] ?? 0) - (b.affected_pages[0] ?? 0) ||
-        a.invariant.localeCompare(b.invariant),
+        Number(a.invariant > b.invariant) - Number(a.invariant < b.invariant),
     );
     const { PROVEN: proven, SUSPICIOUS: suspicious, INSUFFICIENT_EVIDENCE: insufficient_evidence } = this.#totals;
     const summary = { proven, suspicious, insufficient_evidence, exit_code: findings.some(fails) ? 1 : 0 } as const;

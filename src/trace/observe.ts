@@ -3,9 +3,10 @@ import { type Getter, type Untyped, getter } from '../core/field.js';
 import { stringifyJson } from '../core/json.js';
 import { type Key, keyReader, stepBetween } from '../core/keys.js';
 import type { TraceNotes } from './format.js';
+import { type Ids, NO_IDS, toIds } from './ids.js';
 import type { Preset, Settings } from './options.js';
 import type { Exchange } from './read/exchange.js';
-import { type Id, type KeyPair, type KeyRun, type Scalar, type Step, toScalar } from './walk.js';
+import { type KeyPair, type KeyRun, type Scalar, type Step, toScalar } from './walk.js';
 
 const PRESET_OF = new Map<string, Preset>([
   ['keysetPaginate', 'keyset'],
@@ -21,14 +22,6 @@ export function presetOf(notes: TraceNotes | undefined, { given, preset }: Setti
 /** Whether the user has said where positions are, which wins over the notes. */
 export function namesPositions({ given }: Settings): boolean {
   return [given.preset, given.cursor, given.next, given.page, given.offset, given.after].some(Boolean);
-}
-
-function toId(value: unknown): Id | undefined {
-  if (typeof value === 'number') return value;
-  const scalar = typeof value === 'string' ? value : toScalar(value);
-  if (scalar === undefined || scalar === null) return undefined;
-  const text = String(scalar);
-  return text.charCodeAt(0) <= 0x39 && String(Number(text)) === text ? Number(text) : text;
 }
 
 /** One spelling for each address: absolute, with its parameters sorted, without credentials or a fragment. */
@@ -93,9 +86,10 @@ function identifier(notes: TraceNotes | undefined, { given, select }: Settings):
 }
 
 /** The identities of a page's items. `notes` may be those of a later page, which can know more of the pipeline. */
-export function idsOf(exchange: Exchange, notes: TraceNotes | undefined, settings: Settings): Step['ids'] {
+export function idsOf(exchange: Exchange, notes: TraceNotes | undefined, settings: Settings): Ids {
+  if (exchange.skimmed) return exchange.skimmed.ids;
   const identify = identifier(notes, settings);
-  return itemsOf(exchange, settings)?.map((item) => toId(identify(item))) ?? [];
+  return toIds(itemsOf(exchange, settings)?.map((item) => identify(item)) ?? []);
 }
 
 export function keyFields(notes: TraceNotes | undefined, settings: Settings): readonly (string | Getter)[] | undefined {
@@ -127,21 +121,28 @@ function keyRun(items: readonly unknown[], read: (item: unknown) => Key | undefi
 export function observe(exchange: Exchange, page: number, settings: Settings): Step {
   const { line, status, body, notes } = exchange;
   const ok = notes ? notes.outcome === 'page' || notes.outcome === 'dropped' : status >= 200 && status < 300;
-  const positions =
+  const { sent, next, after } =
     notes && !namesPositions(settings)
       ? positionsInNotes(notes)
       : positionsOnWire(exchange, presetOf(notes, settings), settings);
-  const kept = notes && { depth: notes.depth, end: notes.end, stop: notes.stop, error: notes.error };
-  const step: Step = { page, line, status, ok, ...positions, ids: [], marks: new Set(), notes: kept };
-  if (!ok) return step;
-  const items = itemsOf(exchange, settings);
+  const items = ok ? itemsOf(exchange, settings) : undefined;
+  const ids = items ? idsOf(exchange, notes, settings) : NO_IDS;
   const fields = keyFields(notes, settings);
   return {
-    ...step,
-    hasMore: toScalar(settings.select.hasMore(body)),
-    total: toScalar(settings.select.total(body)),
-    count: items?.length,
-    ids: idsOf(exchange, notes, settings),
+    page,
+    line,
+    status,
+    ok,
+    sent,
+    next,
+    after,
+    hasMore: ok ? toScalar(settings.select.hasMore(body)) : undefined,
+    total: ok ? toScalar(settings.select.total(body)) : undefined,
+    count: items && ids.hashes.length,
+    ids,
     keys: items && fields && keyRun(items, keyReader('', fields)),
+    sameBody: false,
+    marks: new Set(),
+    notes: notes && { depth: notes.depth, end: notes.end, stop: notes.stop },
   };
 }

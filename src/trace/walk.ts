@@ -1,12 +1,10 @@
 import { ExactNumber } from '../core/json.js';
 import type { Direction, Key } from '../core/keys.js';
 import type { TraceNotes } from './format.js';
+import type { Ids } from './ids.js';
 import type { Preset } from './options.js';
 
 export type Scalar = string | number | bigint | boolean | ExactNumber | null;
-
-/** An item's identity, in one form for `5` and `"5"`. */
-export type Id = string | number;
 
 /** Two neighbours on a page. `index` is that of the second. */
 export interface KeyPair {
@@ -42,13 +40,12 @@ export interface Step {
   readonly hasMore?: Scalar | undefined;
   readonly total?: Scalar | undefined;
   readonly count?: number | undefined;
-  /** One for each item. */
-  ids: readonly (Id | undefined)[];
+  ids: Ids;
   readonly keys?: KeyRun | undefined;
   /** Whether the body equals that of the page before. */
-  sameBody?: boolean;
+  sameBody: boolean;
   readonly marks: Set<Mark>;
-  readonly notes?: Pick<TraceNotes, 'depth' | 'end' | 'stop' | 'error'> | undefined;
+  readonly notes?: Pick<TraceNotes, 'depth' | 'end' | 'stop'> | undefined;
   /** Pages are missing before this one: within a run, or between two. */
   gap?: 'within' | 'between' | undefined;
 }

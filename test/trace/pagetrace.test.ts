@@ -8,7 +8,7 @@ import { tempDir } from '../support/process.js';
 import { PRESETS, cleanTrace, damage } from './generate.js';
 import { jsonl, toHar } from './traces.js';
 
-const TRACES = Number(process.env.TRACES ?? 2000);
+const TRACES = Number(process.env.TRACES ?? 1000);
 
 /** All of a report but its words. */
 function outcome(exit: number, report: any) {

@@ -12,14 +12,13 @@ export const duplicateItem: Check = {
     if (overlaps) return;
     unseen(census.unidentified);
     for (const { first, step, index } of census.recurrences) {
-      report('PROVEN', () => {
-        const id = step.ids[index];
-        return {
-          message: `An item of page ${first.page} is on page ${step.page} too. If the list shifted, others may have been skipped.`,
-          steps: [first, step],
-          evidence: [seen(first, `items[${first.ids.indexOf(id)}].id`, id), seen(step, `items[${index}].id`, id)],
-        };
-      });
+      report('PROVEN', () => ({
+        message: `An item of page ${first.step.page} is on page ${step.page} too. If the list shifted, others may have been skipped.`,
+        steps: [first.step, step],
+        evidence: [first, { step, index }].map((at) =>
+          seen(at.step, `items[${at.index}].id`, at.step.ids.values()[at.index]),
+        ),
+      }));
     }
   },
 };

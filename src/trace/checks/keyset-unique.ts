@@ -3,9 +3,9 @@ import { type Step, pagesOf } from '../walk.js';
 import { type Check, seen } from './check.js';
 
 /** Whether a page starts with another item under the key that the page before ended on. */
-function tiesAcross(before: Step | undefined, { keys, ids: [id] }: Step): boolean {
-  if (!before?.keys || !keys || id === undefined) return false;
-  return compareKeys(before.keys.last, keys.first) === 0 && !before.ids.includes(id);
+function tiesAcross(before: Step | undefined, { keys, ids }: Step): boolean {
+  if (!before?.keys || !keys || compareKeys(before.keys.last, keys.first) !== 0) return false;
+  return ids.hashes[0] !== 0 && !before.ids.hashes.includes(ids.hashes[0]!);
 }
 
 export const keysetUnique: Check = {

@@ -1,6 +1,7 @@
 import { PageSyncError } from '../../core/errors.js';
 import { ExactNumber, parseJson } from '../../core/json.js';
 import type { TraceNotes } from '../format.js';
+import type { Ids } from '../ids.js';
 
 /** How many arrays and objects may lie inside one another in a line or a body. */
 export const MAX_DEPTH = 500;
@@ -19,6 +20,8 @@ export interface Exchange {
   readonly status: number;
   readonly link: string | undefined;
   readonly body: unknown;
+  /** Present if the body's items were skimmed, and a placeholder stands for them. */
+  readonly skimmed?: { readonly ids: Ids; wholeBody(): unknown } | undefined;
   readonly durationMs?: number | undefined;
   /** Epoch milliseconds. */
   readonly startedAt?: number | undefined;
@@ -61,11 +64,13 @@ export function tryJson(text: string, where: string): unknown {
 
 /** A name that is given more than once has a list of values. */
 export function toQuery(pairs: Iterable<readonly [string, unknown]>): Record<string, unknown> {
-  const values = new Map<string, unknown[]>();
+  const query: Record<string, unknown> = Object.create(null);
   for (const [name, value] of pairs) {
-    if (!values.get(name)?.push(value)) values.set(name, [value]);
+    const earlier = query[name];
+    if (Array.isArray(earlier)) earlier.push(value);
+    else query[name] = earlier === undefined ? value : [earlier, value];
   }
-  return Object.fromEntries([...values].map(([name, all]) => [name, all.length === 1 ? all[0] : all]));
+  return query;
 }
 
 export function queryOf(url: string): Record<string, unknown> {

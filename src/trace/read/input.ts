@@ -25,7 +25,7 @@ async function* chunksOf(input: TraceInput): AsyncGenerator<Buffer> {
 
 /** Reads a trace to its end, and returns the format that it had. */
 export async function readTrace(input: TraceInput, settings: Settings, to: Receiver): Promise<'jsonl' | 'har'> {
-  const { inputFormat, urlFilter, ignoreNotes } = settings;
+  const { inputFormat, urlFilter } = settings;
   const rest = chunksOf(input);
   let head = Buffer.alloc(0);
   while (head.length < HEAD_BYTES) {
@@ -43,7 +43,7 @@ export async function readTrace(input: TraceInput, settings: Settings, to: Recei
   const format = inputFormat === 'auto' ? (looksLikeHar ? 'har' : 'jsonl') : inputFormat;
   try {
     if (format === 'har') await readHar(chunks(), to, (url) => url.includes(urlFilter));
-    else await readJsonl(chunks(), to, ignoreNotes);
+    else await readJsonl(chunks(), to, settings);
   } finally {
     await rest.return(undefined);
   }

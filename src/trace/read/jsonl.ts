@@ -1,7 +1,10 @@
 import { isUtf8 } from 'node:buffer';
+import type { Untyped } from '../../core/field.js';
 import { LINE_START } from '../format.js';
+import type { Settings } from '../options.js';
 import { type Exchange, type Receiver, badTrace, isObject, linkOf, queryOf, tryJson } from './exchange.js';
 import { readNotes } from './notes.js';
+import { PLACEHOLDER, Skimmer } from './skim.js';
 
 const MAX_LINE_MIB = 256;
 const NEWLINE = 0x0a;
@@ -31,7 +34,12 @@ async function splitLines(
   if (size > 0) take(Buffer.concat(parts), line, false);
 }
 
-function toExchange(record: Record<string, unknown>, line: number, ignoreNotes: boolean): Exchange {
+function toExchange(
+  record: Record<string, unknown>,
+  line: number,
+  ignoreNotes: boolean,
+  skimmed: Exchange['skimmed'],
+): Exchange {
   const { v, request, response, pagesync } = record;
   const bad = (what: string): Error => badTrace(`Line ${line}: ${what}.`);
   if (v !== 1) throw bad('"v" must be 1, the only version of PageTrace JSONL that is known');
@@ -50,6 +58,7 @@ function toExchange(record: Record<string, unknown>, line: number, ignoreNotes: 
     status: response.status as number,
     link: isObject(response.headers) ? linkOf(Object.entries(response.headers)) : undefined,
     body: response.body,
+    skimmed,
     startedAt: notes?.startedAt,
     durationMs: notes?.durationMs,
     notes,
@@ -62,15 +71,32 @@ function isTorn(text: string, ended: boolean, afterSoundLine: boolean): boolean 
   return afterSoundLine && (ended ? LINE_START.startsWith(text) : text.startsWith('{'));
 }
 
+type LineParser = (text: string, where: string) => { record: unknown; skimmed?: Exchange['skimmed'] };
+
+/** Skims a line if all that is wanted of its items is one member, and if no other selector can reach into them. */
+function lineParser({ select, preset, given, ignoreNotes }: Settings): LineParser {
+  const { items, id, next, total, hasMore } = select;
+  const plain = [items, next, total, hasMore].every(({ names }) => names) && preset !== 'keyset' && !given.key;
+  const skimmer = plain && id.names?.length === 1 ? new Skimmer(items.names!.at(-1)!, id.names[0]!) : undefined;
+  return (text, where) => {
+    const skim = ignoreNotes || !text.startsWith(LINE_START) ? skimmer?.skim(text) : undefined;
+    const record: Untyped = skim && tryJson(skim.rest, where);
+    if (!skim || (items(record?.response?.body) as Untyped)?.[0] !== PLACEHOLDER || (record.pagesync && !ignoreNotes))
+      return { record: tryJson(text, where) };
+    return { record, skimmed: { ids: skim.ids, wholeBody: () => (tryJson(text, where) as Untyped).response.body } };
+  };
+}
+
 /** Reads PageTrace JSONL v1, holding one line at a time. */
-export async function readJsonl(chunks: AsyncIterable<Buffer>, to: Receiver, ignoreNotes: boolean): Promise<void> {
+export async function readJsonl(chunks: AsyncIterable<Buffer>, to: Receiver, settings: Settings): Promise<void> {
+  const parse = lineParser(settings);
   let lastSeq: number | bigint = -Infinity;
   let sound = false;
   await splitLines(chunks, (bytes, line, ended) => {
     // Trimming takes a byte order mark and a carriage return too.
     const text = bytes.toString().trim();
     if (text === '') return;
-    const record = tryJson(text, `Line ${line}`);
+    const { record, skimmed } = parse(text, `Line ${line}`);
     if (record === undefined && isTorn(text, ended, sound)) return to.torn(line);
     if (!isUtf8(bytes)) throw badTrace(`Line ${line} is not UTF-8. Save the trace in that encoding, uncompressed.`);
     if (!isObject(record)) {
@@ -78,7 +104,7 @@ export async function readJsonl(chunks: AsyncIterable<Buffer>, to: Receiver, ign
         `Line ${line} is not a JSON object. A trace has one whole object a line, in UTF-8, or is a HAR file.`,
       );
     }
-    const exchange = toExchange(record, line, ignoreNotes);
+    const exchange = toExchange(record, line, settings.ignoreNotes, skimmed);
     const { seq = null } = record;
     if (seq !== null) {
       if (!(typeof seq === 'bigint' || Number.isInteger(seq)) || (seq as number) <= lastSeq) {

@@ -24,7 +24,7 @@ function showValue(value: unknown): string {
 }
 
 export function counted(count: number, one: string, many: string = `${one}s`): string {
-  return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
+  return `${count} ${count === 1 ? one : many}`;
 }
 
 /** A finding's heading, message and evidence. */

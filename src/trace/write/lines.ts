@@ -11,7 +11,7 @@ import { encodeState, readMeta } from '../../core/state.js';
 import type { Walk } from '../../core/walk.js';
 import { NOTES_FORMAT, type TraceLine, type TraceNotes, type TracePlace } from '../format.js';
 import { type BodyView, type Picker, picker, rebuiltBody, wholeBody } from './body.js';
-import { withoutSecrets } from './secrets.js';
+import { withoutHiddenKey, withoutSecrets } from './secrets.js';
 
 /** The address of a request that a source other than `httpSource` made. */
 const NO_URL = 'source:';
@@ -119,7 +119,7 @@ export class LineMaker {
     return attempts.map((attempt) => {
       this.#written.add(attempt);
       const { outcome, startedAt, durationMs, waitedMs, error } = attempt;
-      return this.#line(attempt, {
+      return this.#line(this.#fields ? withoutHiddenKey(attempt, origin.pager, this.#fields) : attempt, {
         ...placeOf(origin, list, attempt),
         outcome: outcome === 'ok' ? 'dropped' : outcome,
         startedAt,

@@ -1,4 +1,6 @@
+import type { Attempt } from '../../core/attempt.js';
 import { ExactNumber, parseJson, stringifyJson } from '../../core/json.js';
+import type { PagerInfo } from '../../core/page.js';
 import type { TraceLine } from '../format.js';
 
 type Redact = (text: string) => string;
@@ -32,4 +34,19 @@ export function withoutSecrets(text: string, redact: Redact | undefined): string
     request: { ...request, url: clean(request.url), query: clean(request.query), body: clean(request.body) },
     response: { ...response, headers: clean(response.headers), body: clean(response.body) },
   } satisfies TraceLine);
+}
+
+/** A request by key quotes a record. Unless the whole key is among the kept fields, it loses that key and its query. */
+export function withoutHiddenKey(attempt: Attempt, { name, key = [] }: PagerInfo, kept: readonly string[]): Attempt {
+  if (name !== 'keysetPaginate' || key.every((field) => kept.includes(field as string))) return attempt;
+  const { request, http, response } = attempt;
+  const parts = new Set(request.after?.map((part) => encodeURIComponent(String(part))));
+  const url = http?.url.split('?')[0]!.replace(/[^/]+/g, (segment) => (parts.has(segment) ? '-' : segment));
+  const { after: _, ...rest } = request;
+  return {
+    ...attempt,
+    request: rest,
+    http: http && { ...http, url: url!, headers: {} },
+    response: response && { ...response, headers: {} },
+  };
 }

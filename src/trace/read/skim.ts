@@ -1,0 +1,96 @@
+import { randomUUID } from 'node:crypto';
+import { parseJson } from '../../core/json.js';
+import { HASH_START, type Ids, hashStep } from '../ids.js';
+
+/** The longest line that is skimmed. */
+const MAX_LENGTH = 2 ** 22;
+
+// JSON as programs write it on one line: with at most a space after a colon or a comma.
+const PLAIN = String.raw`[^"\\\x00-\x1f]*`;
+const STRING = String.raw`"${PLAIN}(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})${PLAIN})*"`;
+const SCALAR = String.raw`${STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null`;
+/** An integer, or ASCII text without escapes. */
+const ID = String.raw`(?:0|-?[1-9]\d*|"[ !#-[\]-~]*")[,}]`;
+
+function valuePattern(levels: number): string {
+  if (levels === 0) return `(?:${SCALAR})`;
+  const inner = valuePattern(levels - 1);
+  const array = String.raw`\[(?:${inner}(?:, ?(?!\])|(?=\])))*\]`;
+  const object = String.raw`\{(?:${STRING}: ?${inner}(?:, ?(?!\})|(?=\})))*\}`;
+  return `(?:${SCALAR}|${array}|${object})`;
+}
+
+/** Stands in for the items that were taken out of a line. */
+export const PLACEHOLDER: string = randomUUID();
+
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BRACE = 0x7d;
+
+/**
+ * Takes the ids out of a line's array of items without building the items, which is most of the cost of a check. It
+ * accepts only what is valid JSON and of the common shape. Any other line is left to the parser.
+ */
+export class Skimmer {
+  readonly #opening: RegExp;
+  /** From the end of one id to the start of the next. */
+  readonly #between: RegExp;
+  readonly #closing: RegExp;
+  readonly #hashes = new Int32Array(MAX_LENGTH / 4);
+  readonly #literals = Buffer.alloc(MAX_LENGTH);
+
+  /** Both names are words of letters, digits and `_`. */
+  constructor(itemsName: string, idName: string) {
+    const member = `"(?!${idName}")${PLAIN}": ?${valuePattern(2)}`;
+    const head = String.raw`\{(?:${member}, ?)*"${idName}": ?(?=${ID})`;
+    const tail = String.raw`(?:, ?${member})*\}`;
+    this.#opening = new RegExp(String.raw`"${itemsName}": ?\[${head}`, 'g');
+    this.#between = new RegExp(`${tail}, ?${head}`, 'y');
+    this.#closing = new RegExp(String.raw`${tail}\]`, 'y');
+  }
+
+  /** `rest` is the line with `[PLACEHOLDER]` in place of the items. The caller checks that it was the right array. */
+  skim(line: string): { readonly rest: string; readonly ids: Ids } | undefined {
+    this.#opening.lastIndex = 0;
+    const opening = line.length <= MAX_LENGTH && this.#opening.exec(line);
+    if (!opening) return undefined;
+    const [between, hashes, literals] = [this.#between, this.#hashes, this.#literals];
+    let at = this.#opening.lastIndex;
+    let count = 0;
+    let size = 0;
+    for (;;) {
+      let unit = line.charCodeAt(at);
+      let hash = HASH_START;
+      const quoted = unit === QUOTE;
+      if (quoted) {
+        literals[size++] = QUOTE;
+        unit = line.charCodeAt(++at);
+      }
+      for (; quoted ? unit !== QUOTE : unit !== COMMA && unit !== BRACE; unit = line.charCodeAt(++at)) {
+        hash = hashStep(hash, unit);
+        literals[size++] = unit;
+      }
+      if (quoted) {
+        literals[size++] = QUOTE;
+        at++;
+      }
+      hashes[count++] = hash || 1;
+      between.lastIndex = at;
+      if (!between.test(line)) break;
+      at = between.lastIndex;
+      literals[size++] = COMMA;
+    }
+    this.#closing.lastIndex = at;
+    if (!this.#closing.test(line)) return undefined;
+    const before = line.slice(0, line.indexOf('[', opening.index));
+    return {
+      rest: `${before}["${PLACEHOLDER}"]${line.slice(this.#closing.lastIndex)}`,
+      ids: lazyIds(hashes.slice(0, count), literals.toString('latin1', 0, size)),
+    };
+  }
+}
+
+function lazyIds(hashes: Int32Array, literals: string): Ids {
+  let values: unknown[] | undefined;
+  return { hashes, values: () => (values ??= parseJson(`[${literals}]`) as unknown[]) };
+}
