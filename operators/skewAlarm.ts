@@ -41,7 +41,7 @@ function storedPages({ state }: Run): Recent {
 /** A newest-first walk reads below the floor to find its end, and a filter in whole seconds reaches a little below. */
 function suspectsOf(page: Page<unknown>): number {
   const endsOnThem = page.coverage!.order === 'desc' && !page.pager.feed;
-  return endsOnThem ? 0 : page.belowFloor - ((page as { nearFloor?: number }).nearFloor ?? 0);
+  return endsOnThem ? 0 : page.belowFloor - (page.nearFloor ?? 0);
 }
 
 function belowFloorAlarm(recent: Recent, limit: number): string | undefined {

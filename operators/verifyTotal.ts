@@ -184,7 +184,7 @@ export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTyp
         .catch((error: unknown) => failOnPage(page, error));
     }
     const finding = againstTotal(tally, where, tolerance);
-    const isPartial = finding && (page as { cutShort?: boolean }).cutShort;
+    const isPartial = finding && page.cutShort;
     return of(
       report(counted, isPartial ? unchecked("it ended at its range, and the API's total goes beyond") : finding),
     );
