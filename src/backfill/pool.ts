@@ -70,6 +70,7 @@ export class Pool<T> implements Runner {
   }
 
   async run(): Promise<void> {
+    if (this.#failure) throw this.#failure.error;
     const { until } = this.#wish;
     try {
       this.#plan = await begin(this.#task, this.#plans, this.#wish).catch((error: unknown) => {

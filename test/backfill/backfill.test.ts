@@ -334,6 +334,14 @@ describe('as an Observable', () => {
     expect((await fill(pipelineOf(api), memoryStore().sinkFor, { signal: stop.signal })).error.code).toBe('ABORTED');
   });
 
+  test('a signal that has fired already fences nobody', async () => {
+    const { store, pipeline } = await interrupted();
+    const holder = store.sinkFor('taps');
+    await holder.open();
+    expect((await fill(pipeline, store.sinkFor, { signal: AbortSignal.abort() })).error.code).toBe('ABORTED');
+    await expect(holder.open()).resolves.toBeDefined();
+  });
+
   test('a budget bounds each slice, and retry() goes on', async () => {
     const store = memoryStore();
     const pipeline = pipe(pipelineOf(listApi(spread(100))), pageBudget(3));
