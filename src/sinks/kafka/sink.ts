@@ -3,7 +3,7 @@ import type { Untyped } from '../../core/field.js';
 import { badOption, checkOptions } from '../../core/options.js';
 import { type Checkpoint, type Commit, RejectedEntriesError, type Sink } from '../../core/sink.js';
 import { type KafkaClient, dialectOf, using } from './client.js';
-import { NOT_AUTHORIZED, REFUSED, TOO_LARGE, hasKafkaCode } from './errors.js';
+import { NOT_AUTHORIZED, PURGED, REFUSED, TOO_LARGE, hasKafkaCode } from './errors.js';
 import { probeMessage } from './format.js';
 import { type MessageOptions, messageMaker, toBatches } from './messages.js';
 import { append, dropTopic, replayTopic, stateTopicOf } from './topics.js';
@@ -63,11 +63,13 @@ export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOpt
   let batchBytes = BATCH_BYTES;
 
   const explain = (cause: unknown): never => {
-    if (!hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
+    const isUnknown = hasKafkaCode(cause, PURGED);
+    if (!isUnknown && !hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
+    const hint = isUnknown ? " The client's log has the cause." : '';
     throw new PageSyncError(
       'SINK_FAILED',
-      `Kafka refused the sink ${JSON.stringify(name)}: ${messageOf(cause)}. It needs rights on the topic ${topic}, and on the topic, the transactional id and the groups whose names start with ${stateTopic}.`,
-      { cause },
+      `Kafka refused the sink ${JSON.stringify(name)}: ${messageOf(cause)}.${hint} It needs rights on the topic ${topic}, and on the topic, the transactional id and the groups whose names start with ${stateTopic}.`,
+      { cause, retryable: isUnknown },
     );
   };
 
@@ -92,22 +94,23 @@ export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOpt
         return 'committed';
       } catch (error) {
         const cause = error instanceof BatchError ? error.cause : error;
-        if (hasKafkaCode(cause, NOT_AUTHORIZED)) throw cause;
+        // This also ends the transaction, which would otherwise hold up readers until it times out.
         ({ head } = await writer.acquire());
         if (head !== parent) break;
-        if (!(error instanceof BatchError && hasKafkaCode(cause, REFUSED))) {
-          if (++failures >= MAX_FAILURES) throw cause;
+        const batch = error instanceof BatchError ? error.batch : [];
+        const refused = hasKafkaCode(cause, REFUSED);
+        if (refused && batch.length === 1) throw new RejectedEntriesError([{ entry: batch[0]!.entry!, cause }]);
+        if (batch.length < 2 || !(refused || hasKafkaCode(cause, PURGED))) {
+          if (hasKafkaCode(cause, NOT_AUTHORIZED) || ++failures >= MAX_FAILURES) throw cause;
           continue;
         }
         // The broker refuses a batch as a whole, so it is halved until it passes or one record is left.
-        const batch = batches[error.index]!;
-        if (batch.length === 1) throw new RejectedEntriesError([{ entry: batch[0]!.entry!, cause }]);
         if (hasKafkaCode(cause, TOO_LARGE)) {
           batchBytes = batch.reduce((sum, { bytes }) => sum + bytes, 0) / 2;
           batches = toBatches(batches.flat(), batchBytes);
         } else {
           const half = batch.length >> 1;
-          batches.splice(error.index, 1, batch.slice(0, half), batch.slice(half));
+          batches.splice(batches.indexOf(batch), 1, batch.slice(0, half), batch.slice(half));
         }
       }
     }

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { PageSyncError } from '../../core/errors.js';
 import { digest } from '../../core/json.js';
 import { ADMIN_TIMEOUT_MS, type Admin, type Dialect, type Message, type Sender, using } from './client.js';
-import { DELETION_DISABLED, NOT_AUTHORIZED, hasKafkaCode } from './errors.js';
+import { DELETION_DISABLED, NOT_AUTHORIZED, NO_COORDINATOR, hasKafkaCode, waitingOut } from './errors.js';
 import { Replay } from './format.js';
 
 /** Longer than a broker takes to abort the transaction of a dead producer, with the clients' default of 60 s. */
@@ -80,6 +80,11 @@ export async function append(producer: Sender, topic: string, message: Message):
 
 /** Reads a state topic up to the probe at offset `end`, waiting for every transaction that is open before it. */
 export function replayTopic(dialect: Dialect, topic: string, end: number): Promise<Replay> {
+  // kafkajs gives up on joining a group while the broker loads its groups, as it does after a start.
+  return waitingOut(NO_COORDINATOR, () => replayOnce(dialect, topic, end));
+}
+
+function replayOnce(dialect: Dialect, topic: string, end: number): Promise<Replay> {
   const replay = new Replay(topic);
   const reader = dialect.reader(`${topic}.${randomUUID()}`);
   return using(reader.consumer, async () => {

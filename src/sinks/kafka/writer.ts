@@ -1,18 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Checkpoint, type StateChanges, fencedError } from '../../core/sink.js';
 import { applyChanges } from '../../core/state.js';
-import { type Admin, type Dialect, type Producer, type Transaction, hangUp, using } from './client.js';
-import { CONCURRENT_TRANSACTIONS, REFUSED, hasKafkaCode } from './errors.js';
+import { type Admin, type Dialect, type Producer, hangUp, using } from './client.js';
+import { CONCURRENT_TRANSACTIONS, PURGED, REFUSED, hasKafkaCode, waitingOut } from './errors.js';
 import { claimMessage, commitMessages, probeMessage } from './format.js';
 import { type Sized, sized, toBatches, toSend } from './messages.js';
 import { append, ensureTopics, replayTopic } from './topics.js';
 
 /** The most that is sent at once. kafkajs makes one batch per partition of it, which must fit `max.message.bytes`. */
 export const BATCH_BYTES = 900_000;
-
-/** How long a broker may take to finish the previous transaction. */
-const MAX_BUSY_MS = 30_000;
 
 /** What the state topic holds, as long as nobody else writes to it. */
 interface Mirror {
@@ -26,11 +22,11 @@ interface Mirror {
 
 /** A failure to send one batch of records. Nothing was committed. */
 export class BatchError extends Error {
-  readonly index: number;
+  readonly batch: Sized[];
 
-  constructor(index: number, cause: unknown) {
+  constructor(batch: Sized[], cause: unknown) {
     super('A batch was not written', { cause });
-    this.index = index;
+    this.batch = batch;
   }
 }
 
@@ -92,14 +88,17 @@ export class Writer {
     try {
       const transaction = await this.#producer!.transaction();
       for (const [index, batch] of toBatches(messages, BATCH_BYTES).entries()) {
-        await this.#sendState(transaction, batch);
+        // The state goes first and to one partition, so it can safely wait out the end of the previous transaction.
+        await waitingOut(CONCURRENT_TRANSACTIONS, () =>
+          transaction.send({ topic: this.#stateTopic, messages: toSend(batch) }),
+        );
         // The marker that ends the transaction, either way, takes an offset too.
         mirror.next += batch.length + (index === 0 ? 1 : 0);
       }
-      for (const [index, batch] of batches.entries()) {
+      for (const batch of batches) {
         await transaction.send({ topic: this.#topic, messages: toSend(batch) }).catch(async (cause) => {
-          if (hasKafkaCode(cause, REFUSED)) await this.#dialect.abandon(transaction);
-          throw new BatchError(index, cause);
+          if (hasKafkaCode(cause, [...REFUSED, ...PURGED])) await this.#dialect.abandon(transaction);
+          throw new BatchError(batch, cause);
         });
       }
       this.#mirror = undefined;
@@ -153,20 +152,5 @@ export class Writer {
     // A topic that was deleted and made again can reach the same offset, but holds nothing from before it was read.
     const offsets = await admin.fetchTopicOffsetsByTimestamp(this.#stateTopic, this.#mirror.readAt);
     return offsets.some(({ partition, offset }) => partition === 0 && Number(offset) > 0);
-  }
-
-  /** The state goes first and to one partition, so it can safely wait out the end of the previous transaction. */
-  async #sendState(transaction: Transaction, batch: readonly Sized[]): Promise<void> {
-    for (let waited = 0; ;) {
-      try {
-        await transaction.send({ topic: this.#stateTopic, messages: toSend(batch) });
-        return;
-      } catch (error) {
-        if (waited > MAX_BUSY_MS || !hasKafkaCode(error, CONCURRENT_TRANSACTIONS)) throw error;
-      }
-      const wait = Math.min(2 + waited / 2, 500);
-      await sleep(wait);
-      waited += wait;
-    }
   }
 }

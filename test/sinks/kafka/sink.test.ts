@@ -1,4 +1,11 @@
-import { ConfigResourceTypes, type Kafka } from 'kafkajs';
+import {
+  AclOperationTypes,
+  AclPermissionTypes,
+  AclResourceTypes,
+  ConfigResourceTypes,
+  ResourcePatternTypes,
+  type Kafka,
+} from 'kafkajs';
 import { pipe } from 'rxjs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { ExactNumber, cursorPaginate, dedupeByWatermark, listDeadLetters, replayDeadLetters } from 'rx-pagesync';
@@ -85,7 +92,12 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
   let server: Awaited<ReturnType<typeof startKafka>>;
   let kafka: Kafka;
   beforeAll(async () => {
-    server = await startKafka({ 'log.cleaner.backoff.ms': 200, 'auto.create.topics.enable': 'false' });
+    server = await startKafka({
+      'log.cleaner.backoff.ms': 200,
+      'auto.create.topics.enable': 'false',
+      'authorizer.class.name': 'org.apache.kafka.metadata.authorizer.StandardAuthorizer',
+      'allow.everyone.if.no.acl.found': 'true',
+    });
     kafka = kafkaClient(server.broker);
   });
   afterAll(() => server.stop());
@@ -105,6 +117,21 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
     await producer.connect();
     await producer.send({ topic, messages: [{ key, value }] });
     await producer.disconnect();
+  }
+  /** Leaves every right on a resource but one. */
+  async function deny(operation: AclOperationTypes, resourceName: string, resourceType = AclResourceTypes.TOPIC) {
+    const resource = {
+      resourceType,
+      resourceName,
+      resourcePatternType: ResourcePatternTypes.LITERAL,
+    };
+    const rule = { ...resource, principal: 'User:*', host: '*' };
+    const allow = { ...rule, operation: AclOperationTypes.ALL, permissionType: AclPermissionTypes.ALLOW };
+    const denial = { ...rule, operation, permissionType: AclPermissionTypes.DENY };
+    await withAdmin(kafka, async (admin) => {
+      await admin.createAcls({ acl: [allow, denial] });
+      await until('the rule', async () => (await admin.describeAcls(denial)).resources.length > 0);
+    });
   }
   /** Another producer, in a transaction that has written to `topic`. */
   async function openTransaction(topic: string) {
@@ -244,12 +271,46 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
       expect(await topicRecords(kafka, topic)).toHaveLength(8);
     });
 
+    it('finds a message that is too large among many, on several partitions', async () => {
+      const topic = await createTopic({ 'max.message.bytes': '50000' }, { numPartitions: 6 });
+      const page = Array.from({ length: 300 }, (_, id) => ({ id, text: 'x'.repeat(id === 40 ? 60_000 : 2000) }));
+      const sink = kafkaSink(client(), { topic });
+      await deliver(snapshot(page), sink, { deadLetters: true, sinkRetries: 0 });
+      expect(await listDeadLetters(sink)).toMatchObject([{ record: { id: 40 } }]);
+      expect((await topicRecords(kafka, topic)).toSorted((a, b) => a.id - b.id)).toEqual(page.toSpliced(40, 1));
+    });
+
     it('blames a message with no key on a compacted topic', async () => {
       const topic = await createTopic({ 'cleanup.policy': 'compact' });
       const sink = kafkaSink(client(), { topic });
       await deliver(snapshot([{ id: 1 }, { name: 'keyless' }, { id: 3 }]), sink, { deadLetters: true });
       expect(ids(await topicRecords(kafka, topic))).toEqual([1, 3]);
       expect(await listDeadLetters(sink)).toMatchObject([{ record: { name: 'keyless' } }]);
+    });
+
+    it('names the rights that it needs, and blames no record for lacking them', async () => {
+      const topic = await createTopic();
+      await deny(AclOperationTypes.WRITE, topic);
+      const sink = kafkaSink(client(), { topic });
+      const { error } = await run(versions([row('a', 1)]), sink, { deadLetters: true, sinkRetries: 0 });
+      expect(error).toMatchObject({
+        code: 'SINK_FAILED',
+        // Confluent's client does not pass the cause on, so it could be an outage.
+        retryable: kind === 'Confluent',
+        message: expect.stringContaining('It needs rights'),
+      });
+      expect(await sink.read()).toEqual({ head: undefined, state: new Map() });
+    });
+
+    it('empties a state topic that it may not delete', async () => {
+      const topic = newTopic();
+      await deny(AclOperationTypes.DELETE, 'kafka-cluster', AclResourceTypes.CLUSTER);
+      await deny(AclOperationTypes.DELETE, `${topic}.pagesync`);
+      const sink = kafkaSink(client(), { topic });
+      await sink.commit(change(1, { at: 'old' }));
+      await sink.remove();
+      expect(await withAdmin(kafka, (admin) => admin.listTopics())).toContain(`${topic}.pagesync`);
+      expect(await sink.read()).toEqual({ head: undefined, state: new Map() });
     });
 
     it('polls without reading the state topic again', async () => {
