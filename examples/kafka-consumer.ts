@@ -7,6 +7,7 @@ const brokers = (process.env.KAFKA_BROKERS ?? '127.0.0.1:9092').split(',');
 const kafka = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.ERROR });
 
 // Only a read_committed consumer is spared the messages of aborted transactions.
+// Where several names write to one topic, mind the limit of kafkajs in docs/sinks.md.
 const consumer = kafka.consumer({ groupId: `${topic}-printer`, readUncommitted: false, maxWaitTimeInMs: 500 });
 await consumer.connect();
 await consumer.subscribe({ topic, fromBeginning: true });

@@ -17,7 +17,9 @@ async function usual(port: number) {
   return port;
 }
 
-const interrupted = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
+const interrupted = new Promise((resolve) =>
+  process.on('SIGINT', resolve).on('SIGTERM', resolve).on('SIGHUP', resolve),
+);
 const started: { stop(): Promise<void> }[] = [];
 try {
   if (redisServer) {
