@@ -11,6 +11,9 @@ const MIN_LENGTH = 6;
 /** Values that have been rotated out are remembered too, as an API may still echo them. */
 const MAX_REMEMBERED = 64;
 
+/** The pattern of a longer value could pass the limits of a RegExp, so only its common spellings are looked for. */
+const MAX_PATTERN_LENGTH = 1024;
+
 const PLACEHOLDER = /__redacted\.([a-z\d-]*)(\.raw)?__/g;
 
 /** A name without case or punctuation, so that `api_key`, `apiKey` and `API-Key` are one. */
@@ -62,6 +65,12 @@ function anySpelling(value: string): string {
   });
 }
 
+function commonSpellings(value: string): string[] {
+  const json = JSON.stringify(value).slice(1, -1);
+  const form = new URLSearchParams({ value }).toString().slice('value='.length);
+  return [...new Set([value, encodeURIComponent(value), form, json, json.replaceAll('/', '\\/')])];
+}
+
 /** The secrets of one try, by name. */
 export class Credentials {
   readonly values: Map<string, string> = new Map();
@@ -82,46 +91,70 @@ export class Credentials {
   }
 }
 
+/** One secret. Its pattern is made only once a text seems to hold it, as a token may be long and new on each try. */
+class Secret {
+  readonly value: string;
+  readonly label: string;
+  /** Letters and digits of the value, which every spelling has. Tokens share their start, so these are from its end. */
+  readonly trace: string;
+  #pattern: RegExp | undefined;
+
+  constructor(value: string, label: string) {
+    this.value = value;
+    this.label = label;
+    const runs = value.match(/[a-zA-Z\d]+/g) ?? [];
+    const run = runs.findLast(({ length }) => length >= 12) ?? runs.toSorted((a, b) => b.length - a.length)[0];
+    this.trace = run?.slice(-32) ?? '';
+  }
+
+  removeFrom(text: string): string {
+    const { value } = this;
+    if (value.length > MAX_PATTERN_LENGTH)
+      return commonSpellings(value).reduce(
+        (rest, spelling) => rest.replaceAll(spelling, this.#standIn(spelling)),
+        text,
+      );
+    // A placeholder matches first and stays, so text can be redacted twice.
+    this.#pattern ??= new RegExp(`__redacted\\.[a-z\\d.-]*__|(${this.#source()})`, 'g');
+    return text.replace(this.#pattern, (match, found?: string) => (found === undefined ? match : this.#standIn(found)));
+  }
+
+  /** A link is filled in as it was spelled: in a path, `a/b` is not `a%2Fb`. */
+  #standIn(spelling: string): string {
+    const raw = spelling === this.value && spelling !== encodeURIComponent(spelling);
+    return raw ? `__redacted.${this.label}.raw__` : placeholder(this.label);
+  }
+
+  #source(): string {
+    const { value, label } = this;
+    if (value.length >= MIN_LENGTH) return anySpelling(value);
+    const name = label.replace(/[a-z-]/g, (char) => (char === '-' ? '[^a-z]' : `[${char}${char.toUpperCase()}]`));
+    return `(?<=\\b${name}=|Bearer )${anySpelling(value)}(?![\\w%.~-])`;
+  }
+}
+
 /** Removes from text every secret that a source has lately sent. */
 export class Redactor {
-  /** Labels by value, the most recently sent last. */
-  readonly #labels = new Map<string, string>();
-  #rules: { readonly pattern: RegExp; readonly labels: readonly string[] } | undefined;
+  /** By value, the most recently sent last. */
+  readonly #secrets = new Map<string, Secret>();
 
   learn({ values }: Credentials): void {
     // Where two names hold one value, the first one labels it.
     for (const [label, value] of [...values].toReversed()) {
-      if (this.#labels.get(value) !== label) this.#rules = undefined;
-      this.#labels.delete(value);
-      this.#labels.set(value, label);
+      const known = this.#secrets.get(value);
+      this.#secrets.delete(value);
+      this.#secrets.set(value, known?.label === label ? known : new Secret(value, label));
     }
-    for (const value of this.#labels.keys()) {
-      if (this.#labels.size <= MAX_REMEMBERED + values.size) break;
-      this.#labels.delete(value);
+    for (const value of this.#secrets.keys()) {
+      if (this.#secrets.size <= MAX_REMEMBERED + values.size) break;
+      this.#secrets.delete(value);
     }
   }
 
-  readonly redact = (text: string): string => {
-    if (this.#labels.size === 0) return text;
-    const { pattern, labels } = (this.#rules ??= this.#compile());
-    return text.replace(pattern, (match, ...groups: unknown[]) => {
-      const label = labels[groups.findIndex((group) => group !== undefined)];
-      if (label === undefined) return match;
-      // A link is filled in as it was spelled: in a path, `a/b` is not `a%2Fb`.
-      const raw = this.#labels.has(match) && match !== encodeURIComponent(match);
-      return raw ? `__redacted.${label}.raw__` : placeholder(label);
-    });
-  };
-
-  #compile(): { pattern: RegExp; labels: string[] } {
-    const secrets = [...this.#labels].toSorted(([a], [b]) => b.length - a.length);
-    const patterns = secrets.map(([value, label]) => {
-      if (value.length >= MIN_LENGTH) return `(${anySpelling(value)})`;
-      const name = label.replace(/[a-z-]/g, (char) => (char === '-' ? '[^a-z]' : `[${char}${char.toUpperCase()}]`));
-      return `((?<=\\b${name}=|Bearer )${anySpelling(value)}(?![\\w%.~-]))`;
-    });
-    // A placeholder matches first and stays, so text can be redacted twice.
-    const pattern = new RegExp(['__redacted\\.[a-z\\d.-]*__', ...patterns].join('|'), 'g');
-    return { pattern, labels: secrets.map(([, label]) => label) };
-  }
+  /** The longest goes first, as it may hold a shorter one. */
+  readonly redact = (text: string): string =>
+    [...this.#secrets.values()]
+      .filter(({ trace }) => text.includes(trace))
+      .toSorted((a, b) => b.value.length - a.value.length)
+      .reduce((rest, secret) => secret.removeFrom(rest), text);
 }

@@ -103,3 +103,16 @@ test('a source shows no secret when it is logged', () => {
   const api = httpSource({ url: 'https://api.example/?key=hunter22', headers: { authorization: 'hunter22' } });
   expect(everything([api, api.identity])).not.toContain('hunter');
 });
+
+test.each([996, 30_000])('tokens of %i characters, new on each try, are hidden', async (length) => {
+  const sent: string[] = [];
+  const { url } = await serve(({ text }) => {
+    sent.push(JSON.parse(text).token);
+    return { status: 500, body: sent.flatMap((token) => [token, encodeURIComponent(token)]).join(' ') };
+  });
+  const body = (_, { attempt }) => ({ token: `${'ab/+cd'.repeat(length / 6)}.signature0000${attempt}` });
+  const { message } = await failure(fetchPage({ url, body, retries: 1 }));
+  expect(message).toContain(
+    '500: __redacted.token.raw__ __redacted.token__ __redacted.token.raw__ __redacted.token__.',
+  );
+});
