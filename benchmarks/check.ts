@@ -9,10 +9,13 @@ const PAGE_SIZE = 100;
 const IDS = PAGES * PAGE_SIZE;
 
 const SHAPES: Record<string, (n: number) => object> = {
-  'integer ids': (n) => ({ id: n, name: `item-${n}` }),
-  'text ids': (n) => ({
-    id: `txn_${(Math.imul(n, 0x9e3779b1) >>> 0).toString(16).padStart(8, '0')}`,
-    name: `item-${n}`,
+  'small records': (n) => ({ id: n, name: `item-${n}` }),
+  'fare transactions': (n) => ({
+    id: `txn_${n}`,
+    updated_at: new Date(1.7e12 + n * 1000).toISOString(),
+    amount: (n % 977) / 10,
+    stop: `S${n % 300}`,
+    card: { brand: 'visa', last4: '4242' },
   }),
 };
 

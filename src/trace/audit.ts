@@ -48,6 +48,8 @@ export class Audit implements Receiver {
   readonly #timeline: Omit<TimelineEntry, 'marks'>[] = [];
   readonly #presets = new Set<Preset>();
   #held: number = 0;
+  #items: number = 0;
+  #firstTorn: number | undefined;
 
   constructor(settings: Settings) {
     this.#settings = settings;
@@ -55,6 +57,7 @@ export class Audit implements Receiver {
   }
 
   torn(line: number): void {
+    this.#firstTorn ??= line;
     this.#findings.torn(line);
   }
 
@@ -64,10 +67,12 @@ export class Audit implements Receiver {
     if (!request.url.includes(this.#settings.urlFilter) || (!notes && /^(OPTIONS|HEAD)$/i.test(request.method))) return;
     const step = observe(exchange, this.#marks.length, this.#settings);
     this.#relate({ exchange, step });
+    if (notes?.end) for (const last of [this.#lastRequest, this.#lastPage]) last.delete(notes.list);
     this.#marks.push(step.marks);
     if (this.#settings.timeline) this.#timeline.push(toEntry(exchange, step));
     if (notes) this.#passes.add(step, notes);
     else if (this.#plain.push(step) === 1) step.marks.add('walk');
+    this.#items += step.count ?? 0;
     this.#held += step.ids.hashes.length;
     if (this.#held > MAX_ITEMS) {
       throw badTrace(
@@ -80,7 +85,8 @@ export class Audit implements Receiver {
     const settings = this.#settings;
     const { preset, order, inclusive, urlFilter } = settings;
     if (this.#marks.length === 0) {
-      throw badTrace(`The trace has no request to check${urlFilter && ' whose URL contains the --url-filter'}.`);
+      const torn = this.#firstTorn ? ` Line ${this.#firstTorn} is not one whole JSON object.` : '';
+      throw badTrace(`The trace has no request to check${urlFilter && ' whose URL contains the --url-filter'}.${torn}`);
     }
     this.#passes.finish();
     if (this.#plain.length > 0) {
@@ -94,6 +100,7 @@ export class Audit implements Receiver {
       input: { format, preset: other ? 'mixed' : only, page_count: this.#marks.length },
       summary,
       activity: {
+        items: this.#items,
         walks: count('walk'),
         failures: count('failed'),
         retries: count('retry'),

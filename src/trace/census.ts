@@ -36,6 +36,8 @@ function noteHashes(hashes: Int32Array, table: Int32Array, shift: number, shared
 export function takeCensus({ steps }: Walk): Census {
   const items = steps.reduce((sum, { ids }) => sum + ids.hashes.length, 0);
   const shared = sharedHashes(steps, items);
+  const sieve = new Uint8Array(2 ** Math.ceil(Math.log2(Math.min(shared.size * 64, items) + 1)));
+  for (const hash of shared) sieve[hash & (sieve.length - 1)] = 1;
   const firstSeen = new Map<string, Sighting>();
   const recurrences: Census['recurrences'][number][] = [];
   let distinct = items;
@@ -43,7 +45,7 @@ export function takeCensus({ steps }: Walk): Census {
   const compare = (step: Step): void => {
     const { hashes } = step.ids;
     for (let index = 0; index < hashes.length; index++) {
-      if (!shared.has(hashes[index]!)) continue;
+      if (sieve[hashes[index]! & (sieve.length - 1)] === 0 || !shared.has(hashes[index]!)) continue;
       const id = step.ids.values()[index] as string | undefined;
       const first = firstSeen.get(String(id));
       if (id === undefined) unidentified++;

@@ -35,7 +35,7 @@ export class Findings {
 
   torn(line: number): void {
     this.#add(TORN, 'INSUFFICIENT_EVIDENCE', () => ({
-      message: `Line ${line} is cut short, as by a crash, and was skipped.`,
+      message: `Line ${line} is not whole, as when a crash cuts it short, and was skipped.`,
       steps: [],
       evidence: [{ path: 'trace.line', value: line }],
     }));

@@ -81,7 +81,9 @@ function identifier(notes: TraceNotes | undefined, { given, select }: Settings):
   if (getters.length === 1) return getters[0]!;
   return (item) => {
     const parts = getters.map((get) => get(item));
-    return parts.includes(undefined) ? undefined : stringifyJson(parts);
+    return parts.includes(undefined)
+      ? undefined
+      : parts.map((part) => toScalar(part) ?? stringifyJson(part)).join(' | ');
   };
 }
 

@@ -28,13 +28,17 @@ class WalkLines {
   /** The requests since the last page, which gave none. */
   trailing: Step[] = [];
   layout: Layout | undefined;
+  /** The last page that ended the walk. A pass that was under way then was a rival's. */
+  endedAt: number = -1;
   readonly #byPosition = new Map<string, Node>();
   readonly #bySession = new Map<string, Node>();
   #latest: Node | undefined;
 
   end({ session }: TraceNotes): void {
     const tip = this.#bySession.get(session);
-    if (tip) tip.end = 'range';
+    if (!tip) return;
+    tip.end = 'range';
+    this.endedAt = Math.max(this.endedAt, tip.step.page);
   }
 
   addPage(step: Step, notes: TraceNotes, layout: Layout): void {
@@ -53,6 +57,7 @@ class WalkLines {
     this.#bySession.set(session, node);
     this.#latest = node;
     this.trailing = [];
+    if (end && end !== 'cap') this.endedAt = step.page;
   }
 
   #parentOf(step: Step, { pass, depth, from }: TraceNotes, tip: Node | undefined): Node | undefined {
@@ -144,7 +149,8 @@ export class Passes {
       const { end, depth } = branch.at(-1)!;
       const steps = branch.map((node) => node.step);
       if (end === 'list' || end === 'range') emit(tree.layout, steps, end);
-      else if (followed || tree !== lines.trees.at(-1)) emit(tree.layout, steps, 'replaced');
+      else if (followed || tree !== lines.trees.at(-1) || lines.endedAt > steps[0]!.page)
+        emit(tree.layout, steps, 'replaced');
       else
         emit(
           tree.layout,

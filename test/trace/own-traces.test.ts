@@ -92,6 +92,14 @@ describe('with no options, there is no false alarm from', () => {
     expect((await check(lines)).findings).toEqual([]);
   });
 
+  test('a rival that rewinds too, and is then fenced', async () => {
+    const { lines, tap } = recorder();
+    await run(pipe(byCursor(listApi(rows(6)).source), tap), memorySink());
+    const rival = { ...lines[0], pagesync: { ...lines[0]!.pagesync, session: 'rival', to: 'elsewhere' } };
+    expect((await check([lines[0], rival, ...lines.slice(1)])).findings).toEqual([]);
+    expect(brief(await check([...lines, rival]))).toEqual(['PROVEN TRACE_ENDS_WITH_CONTINUATION 3']);
+  });
+
   test('a backfill in slices', async () => {
     const { lines, tap } = recorder();
     const sinks = new Map<string, any>();
@@ -120,6 +128,8 @@ describe('with no options, there is no false alarm from', () => {
     const operators = [rewindOnExpire(), dedupeByWatermark<any>({ time: 'updatedAt', id: 'id', order })];
     const property = exactlyOnce({
       api: { style, order },
+      // A page from a stale cache really is a duplicate.
+      faults: { replays: false },
       pipeline: (source) =>
         (pipe as any)(
           paginators[style as 'keyset'](source, order),

@@ -49,6 +49,11 @@ test('the terminal shows five of a kind, errors first', async () => {
   expect(text).toContain('And 2 more of DUPLICATE_ITEM_ACROSS_PAGES');
 });
 
+test('the terminal says so when no item was found, as with the wrong selector', async () => {
+  const report = await check([line('page=1', undefined, { data: [{ id: 1 }] })], { preset: 'page' });
+  expect(formatReport(report)).toContain('no items (see --items)');
+});
+
 test('HTML loads nothing, and has no element for each request', async () => {
   const lines = Array.from({ length: 10_000 }, (_, n) => line(`page=${n}`, [n]));
   const html = formatReport(await check(lines, { preset: 'page', timeline: true }), 'html');

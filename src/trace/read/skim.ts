@@ -36,7 +36,9 @@ export class Skimmer {
   /** From the end of one id to the start of the next. */
   readonly #between: RegExp;
   readonly #closing: RegExp;
-  readonly #hashes = new Int32Array(MAX_LENGTH / 4);
+  /** Pages share a buffer, as one for each would cost more than filling it. */
+  #hashes = new Int32Array(0);
+  #used: number = 0;
   readonly #literals = Buffer.alloc(MAX_LENGTH);
 
   /** Both names are words of letters, digits and `_`. */
@@ -54,25 +56,41 @@ export class Skimmer {
     this.#opening.lastIndex = 0;
     const opening = line.length <= MAX_LENGTH && this.#opening.exec(line);
     if (!opening) return undefined;
-    const [between, hashes, literals] = [this.#between, this.#hashes, this.#literals];
-    let at = this.#opening.lastIndex;
-    let count = 0;
+    // No item is shorter than eight characters.
+    if (this.#hashes.length - this.#used < line.length / 8)
+      [this.#hashes, this.#used] = [new Int32Array(MAX_LENGTH / 8), 0];
+    const ids = { count: this.#used, size: 0 };
+    const at = this.#readIds(line, this.#opening.lastIndex, ids);
+    this.#closing.lastIndex = at;
+    if (!this.#closing.test(line)) return undefined;
+    const hashes = this.#hashes.subarray(this.#used, ids.count);
+    this.#used = ids.count;
+    const before = line.slice(0, line.indexOf('[', opening.index));
+    return {
+      rest: `${before}["${PLACEHOLDER}"]${line.slice(this.#closing.lastIndex)}`,
+      ids: lazyIds(hashes, this.#literals.toString('latin1', 0, ids.size)),
+    };
+  }
+
+  /** Hashes and copies one id after another, and returns where the last one ends. */
+  #readIds(line: string, at: number, filled: { count: number; size: number }): number {
+    const between = this.#between;
+    const hashes = this.#hashes;
+    const literals = this.#literals;
+    let { count } = filled;
     let size = 0;
     for (;;) {
-      let unit = line.charCodeAt(at);
       let hash = HASH_START;
-      const quoted = unit === QUOTE;
-      if (quoted) {
+      let unit = line.charCodeAt(at);
+      if (unit === QUOTE) {
         literals[size++] = QUOTE;
-        unit = line.charCodeAt(++at);
-      }
-      for (; quoted ? unit !== QUOTE : unit !== COMMA && unit !== BRACE; unit = line.charCodeAt(++at)) {
-        hash = hashStep(hash, unit);
-        literals[size++] = unit;
-      }
-      if (quoted) {
-        literals[size++] = QUOTE;
+        while ((literals[size++] = unit = line.charCodeAt(++at)) !== QUOTE) hash = hashStep(hash, unit);
         at++;
+      } else {
+        for (; unit !== COMMA && unit !== BRACE; unit = line.charCodeAt(++at)) {
+          hash = hashStep(hash, unit);
+          literals[size++] = unit;
+        }
       }
       hashes[count++] = hash || 1;
       between.lastIndex = at;
@@ -80,13 +98,9 @@ export class Skimmer {
       at = between.lastIndex;
       literals[size++] = COMMA;
     }
-    this.#closing.lastIndex = at;
-    if (!this.#closing.test(line)) return undefined;
-    const before = line.slice(0, line.indexOf('[', opening.index));
-    return {
-      rest: `${before}["${PLACEHOLDER}"]${line.slice(this.#closing.lastIndex)}`,
-      ids: lazyIds(hashes.slice(0, count), literals.toString('latin1', 0, size)),
-    };
+    filled.count = count;
+    filled.size = size;
+    return at;
   }
 }
 

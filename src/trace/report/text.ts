@@ -42,6 +42,7 @@ export function findingLines(finding: Finding, { input }: TraceReport): string[]
 export function overview({ input, activity }: TraceReport): string {
   const counts: [number, string, string?][] = [
     [input.page_count, 'request'],
+    [activity.items, 'item'],
     [activity.walks, 'walk'],
     [activity.failures, 'failure'],
     [activity.retries, 'retry', 'retries'],
@@ -51,7 +52,7 @@ export function overview({ input, activity }: TraceReport): string {
     [activity.overlaps, 'overlap'],
   ];
   const parts = counts.filter(([count]) => count > 0).map((count) => counted(...count));
-  return `Preset ${input.preset}: ${parts.join(', ')}`;
+  return `Preset ${input.preset}: ${parts.join(', ')}${activity.items === 0 ? ', no items (see --items)' : ''}`;
 }
 
 export function verdict({ summary: { proven, suspicious, insufficient_evidence: unchecked } }: TraceReport): string {

@@ -47,7 +47,7 @@ export interface TraceReport {
   };
   /** A retry asks again after a failure, and a repeat after a success. An overlap is a page with items seen before. */
   readonly activity: Readonly<
-    Record<'walks' | 'failures' | 'retries' | 'repeats' | 'rewinds' | 'resumes' | 'overlaps', number>
+    Record<'items' | 'walks' | 'failures' | 'retries' | 'repeats' | 'rewinds' | 'resumes' | 'overlaps', number>
   >;
   /** At most 1,000 of each code and certainty. */
   readonly findings: readonly Finding[];
