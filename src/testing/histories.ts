@@ -42,7 +42,7 @@ export interface History {
 export interface Faults {
   readonly updates?: boolean;
   readonly deletes?: boolean;
-  /** More records on one timestamp than a page holds. */
+  /** More records on one timestamp than a page holds, and several updated or deleted at once. */
   readonly bursts?: boolean;
   /** Records dated up to 30 days ahead. Never in a sequence. */
   readonly futureRows?: boolean;
@@ -52,7 +52,10 @@ export interface Faults {
   readonly replays?: boolean;
   /** Two pages change places. Only with tokens. Default: on for the order `'any'`. */
   readonly reorders?: boolean;
-  /** Short pages midway and, with tokens, empty ones. */
+  /**
+   * Short pages midway and, with tokens, empty ones. Never with page numbers. Default: on, except for offsets, where
+   * only `hasMore` tells a short page and a delete from the end of the list.
+   */
   readonly shortPages?: boolean;
   /** 429, 500, 503 and connection resets. */
   readonly failedRequests?: boolean;
@@ -98,7 +101,7 @@ function resolveFaults(
     expiry: !counted,
     replays: true,
     reorders: order === 'any' && !feed,
-    shortPages: true,
+    shortPages: style !== 'offset',
     failedRequests: true,
     crashes: true,
     lostReplies: true,
@@ -129,12 +132,15 @@ function apiChoices({ lateness, tokens, pageSize = 5 }: ApiSettings, faults: Req
   const row = fc.nat(15);
   const failure = fc.constantFrom(...([500, 429, 503, 'reset'] as const));
   const burst = fc.integer({ min: 2, max: Math.min(pageSize, 1000) + 2 });
+  const run = fc.tuple(row, fc.integer({ min: 2, max: 4 }));
   return [
     [true, 12, late.map((by) => ({ type: 'insert', late: by }))],
     [true, 14, ms.map((span) => ({ type: 'tick', ms: span }))],
     [faults.updates, 12, fc.tuple(row, late).map(([index, by]) => ({ type: 'update', row: index, late: by }))],
     [faults.deletes, 7, row.map((index) => ({ type: 'delete', row: index }))],
     [faults.bursts, 3, fc.tuple(burst, late).map(([count, by]) => ({ type: 'insert', count, late: by }))],
+    [faults.bursts && faults.deletes, 4, run.map(([index, count]) => ({ type: 'delete', row: index, count }))],
+    [faults.bursts && faults.updates, 3, run.map(([index, count]) => ({ type: 'update', row: index, count }))],
     [faults.futureRows, 2, fc.constantFrom(3_600_000, 1000, 30 * DAY).map((by) => ({ type: 'insert', late: -by }))],
     [faults.expiry, 6, fc.constant({ type: 'expire' })],
     [faults.failedRequests, 2, failure.map((how) => ({ type: 'fail', with: how }))],

@@ -23,3 +23,17 @@ describe('a sequence value that commits late, behind a walk that then reads far 
     await expect(checkHistory(optionsFor(setup), history)).rejects.toThrow('104 never arrived');
   });
 });
+
+test('with hasMore, a short page and then a delete do not end an offset walk', async () => {
+  const { story } = await checkHistory(optionsFor({ style: 'offset', order: 'asc', hasMore: true }), {
+    rows: [9, 8, 7, 6, 5],
+    pageSize: 3,
+    events: [
+      { type: 'proceed', steps: 4 },
+      { type: 'short' },
+      { type: 'proceed', steps: 3 },
+      { type: 'delete', row: 0 },
+    ],
+  });
+  expect(story.join('\n')).toMatch(/a short page[^]*101 is deleted[^]*commits 105/);
+});

@@ -98,7 +98,7 @@ export function optionsFor(given: Setup): ExactlyOnceOptions {
       revision: setup.revisions ? 'revision' : undefined,
       id: setup.scrambled ? (n) => `k${1000 + ((n * 389) % 1009)}` : undefined,
     },
-    faults: { expiry: true, clockSkew: true },
+    faults: { expiry: true, clockSkew: true, shortPages: style !== 'offset' || setup.hasMore === true },
     pipeline(source, { pause }) {
       const stages = [paginator(setup, source), ...operators.map((name) => operator(name, setup, pause))];
       return (runs) => stages.reduce((pages, stage: any) => stage(pages), runs) as any;

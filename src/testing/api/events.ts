@@ -4,8 +4,9 @@ export type ApiEvent =
   | { readonly type: 'tick'; readonly ms: number }
   /** `count` records appear, all with one time: `late` before the clock, or after it if that is negative. */
   | { readonly type: 'insert'; readonly count?: number; readonly late?: number }
-  | { readonly type: 'update'; readonly row: number; readonly late?: number }
-  | { readonly type: 'delete'; readonly row: number }
+  /** `count` records change or go, from `row` on. */
+  | { readonly type: 'update'; readonly row: number; readonly count?: number; readonly late?: number }
+  | { readonly type: 'delete'; readonly row: number; readonly count?: number }
   /** Every position given out so far dies. */
   | { readonly type: 'expire' }
   | RequestFault;

@@ -29,11 +29,11 @@ export class Simulator {
     const { collection, pages } = this;
     switch (event?.type) {
       case 'insert':
-        return Array.from({ length: whole('count', event.count ?? 1) }, () => collection.insert(lateBy(event)));
+        return repeated(event, () => collection.insert(lateBy(event)));
       case 'update':
-        return listOf(collection.update(whole('row', event.row), lateBy(event)));
+        return repeated(event, (n) => collection.update(whole('row', event.row) + n, lateBy(event)));
       case 'delete':
-        return listOf(collection.delete(whole('row', event.row)));
+        return repeated(event, () => collection.delete(whole('row', event.row)));
       case 'tick':
         collection.tick(toMilliseconds(NAME, 'ms', event.ms));
         return [];
@@ -62,6 +62,6 @@ function lateBy({ late = 0 }: { readonly late?: number }): number {
   throw badOption(NAME, 'late', 'a number of milliseconds', late);
 }
 
-function listOf(version: Version | undefined): Version[] {
-  return version ? [version] : [];
+function repeated({ count = 1 }: { readonly count?: number }, change: (n: number) => Version | undefined): Version[] {
+  return Array.from({ length: whole('count', count) }, (_, n) => change(n)).filter((version) => version !== undefined);
 }

@@ -44,8 +44,6 @@ export class Play {
   readonly #setup: Setup;
   readonly #history: History;
   readonly #runners: Runner[] = [];
-  /** Runners that may yet say that they are done, on the strength of a commit that the store has lost. */
-  readonly #misled = new Set<object>();
   #listener: Listener | undefined;
 
   constructor(setup: Setup, history: History, network: Network) {
@@ -171,7 +169,7 @@ export class Play {
     world.story.add(() => `the store loses its last ${lost.length} commit(s), which held ${listed(names())}`);
     world.due = lost[0]!.due;
     world.betweenWalks = false;
-    for (const runner of this.#runners) if (runner.running) this.#misled.add(runner);
+    for (const runner of this.#runners) runner.handle.misled = runner.running;
   }
 
   #spawn(): Runner {
@@ -187,9 +185,7 @@ export class Play {
   /** The newest process runs again, as under `retry` or `repeat`. If it is gone, a new one does. */
   #start(): void {
     const newest = this.#runners.at(-1);
-    const runner = newest && !newest.retired ? newest : this.#spawn();
-    this.#misled.delete(runner);
-    runner.start();
+    (newest && !newest.retired ? newest : this.#spawn()).start();
   }
 
   /** Lets one message arrive. False if there is none, and no run that could send one. */
@@ -205,7 +201,7 @@ export class Play {
     if (delivers) await network.deliver();
     if (world.violation) throw world.violation;
     for (const { runner } of world.claims.splice(0)) {
-      if (this.#misled.has(runner)) continue;
+      if (runner.handle.misled) continue;
       await this.#check(world.due);
       // With a rival about, or an older runner's word for it, the next walk may have begun already.
       world.betweenWalks = !isRunning() && !world.store.isSuperseded(runner.handle);

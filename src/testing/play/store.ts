@@ -13,6 +13,8 @@ export class Handle {
   /** Counts from 1, in the order of first opening. 0 until then. */
   epoch: number = 0;
   isOpen: boolean = false;
+  /** The store has lost commits, and no commit of this runner has come since to find that out. */
+  misled: boolean = false;
 
   constructor(runner: string) {
     this.runner = runner;
@@ -74,6 +76,7 @@ export class Store {
   }
 
   async commit(handle: Handle, commit: Commit, due: number): Promise<'committed' | 'conflict'> {
+    handle.misled = false;
     const outcome = await this.#sinkOf(handle).commit(commit);
     if (outcome === 'committed' && this.log.at(-1)?.commit !== commit) this.log.push({ commit, due });
     if (this.isSuperseded(handle)) {

@@ -60,14 +60,12 @@ export function describeEvent(event: ApiEvent, versions: readonly Version[], now
   if (event.type === 'expire') return () => 'every position expires';
   const [first] = versions;
   if (!first) return undefined;
-  if (event.type === 'delete') return () => `${first.id} is deleted`;
   return () => {
+    const subject = `${listed(versions.map(({ id }) => `${id}`))} ${versions.length > 1 ? 'are' : 'is'}`;
+    if (event.type === 'delete') return `${subject} deleted`;
+    const what = event.type === 'update' ? `updated to ${listed(versions.map(nameOf))}` : 'inserted';
     const off = first.time < now ? `, ${span(now - first.time)} late` : first.time > now ? ', in the future' : '';
-    const what =
-      event.type === 'update'
-        ? `${first.id} is updated to ${nameOf(first)}`
-        : `${listed(versions.map(nameOf))} ${versions.length > 1 ? 'are' : 'is'} inserted`;
-    return `${what}, dated ${clock(first.time)}${off}`;
+    return `${subject} ${what}, dated ${[...new Set(versions.map(({ time }) => clock(time)))].join(', ')}${off}`;
   };
 }
 

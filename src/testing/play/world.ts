@@ -112,8 +112,21 @@ export class World implements Parts {
 
   /** Whether an error names something that this API does for good, so that no walk may ever end. */
   blamesTheApi(error: unknown): boolean {
-    const { broken, cap } = this.simulator.settings;
-    return broken ? isApisFault(error) : cap < Infinity && hasCode(error, 'KEY_NOT_UNIQUE');
+    return this.simulator.settings.broken
+      ? isApisFault(error)
+      : hasCode(error, 'KEY_NOT_UNIQUE') && this.#tiesFillCap();
+  }
+
+  /** Whether one time has had all the rows that a query reaches in whole pages. Newest first, that time is a second. */
+  #tiesFillCap(): boolean {
+    const { settings, collection } = this.simulator;
+    const grain = settings.order === 'desc' ? 1000 : 1;
+    const counts = new Map<number, number>();
+    for (const { time } of collection.ledger) {
+      const moment = Math.floor(time / grain);
+      counts.set(moment, (counts.get(moment) ?? 0) + 1);
+    }
+    return [...counts.values()].some((count) => count > settings.cap - settings.pageSize!);
   }
 
   /** An error that says "do not try again" needs a cause in the history. Any other only has to go away in the end. */
