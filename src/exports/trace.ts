@@ -1,2 +1,0 @@
-export { traceTap, type TraceOptions } from '../../operators/traceTap.js';
-export type { TraceLine } from '../trace/format.js';
