@@ -1,6 +1,8 @@
 // npm run bench -- [throughput] [latency] [scale] [backfill] [check] [--rounds 5] [--only redis,file]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
+import { backfillSpeed } from './backfill.js';
+import { check } from './check.js';
 import { startRig } from './walk/rig.js';
 import { latency, scale, throughput } from './walk/sections.js';
 
@@ -14,6 +16,8 @@ const sections: Record<string, () => Promise<void>> = {
   throughput: () => throughput(rig, rounds, values.only?.split(',')),
   latency: () => latency(rig, Math.min(rounds, 3)),
   scale: () => scale(rig, Math.min(rounds, 3)),
+  backfill: () => backfillSpeed(Math.min(rounds, 3)),
+  check: () => check(Math.min(rounds, 3)),
 };
 
 try {
