@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { httpSource, memorySink } from 'rx-pagesync';
 import { checkHistory, exactlyOnce, simulatedApi, sinkConformance } from 'rx-pagesync/testing';
 import { expect, test } from 'vitest';
