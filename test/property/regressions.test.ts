@@ -37,3 +37,27 @@ test('with hasMore, a short page and then a delete do not end an offset walk', a
   });
   expect(story.join('\n')).toMatch(/a short page[^]*101 is deleted[^]*commits 105/);
 });
+
+describe('a page that is replayed just after a restart, and whose token leads back', () => {
+  async function passes(order: 'asc' | 'desc', lateness: number, rows: number[], ...changes: History['events']) {
+    const { story, errors } = await checkHistory(optionsFor({ style: 'cursor', order, lateness }), {
+      rows,
+      pageSize: 1,
+      events: [
+        { type: 'proceed', steps: 18 },
+        { type: 'crash' },
+        ...changes,
+        { type: 'replay', back: 4 },
+        { type: 'finish' },
+      ],
+    });
+    expect(story).toContainEqual(expect.stringContaining('an earlier page again'));
+    expect(errors).toEqual([]);
+  }
+
+  test('does not stop the walk at a record that came late', () =>
+    passes('asc', 60_000, [60, 50, 40, 30, 20, 10], { type: 'insert', late: 45 }));
+
+  test('does not stop a newest-first walk at records that it no longer remembers', () =>
+    passes('desc', 0, [0, 10, 20, 30, 40, 50]));
+});

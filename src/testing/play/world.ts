@@ -126,7 +126,9 @@ export class World implements Parts {
       const moment = Math.floor(time / grain);
       counts.set(moment, (counts.get(moment) ?? 0) + 1);
     }
-    return [...counts.values()].some((count) => count > settings.cap - settings.pageSize!);
+    // With page numbers, the last whole page counts as the cap as soon as it holds a record.
+    const slack = settings.style === 'page' ? 2 * settings.pageSize! - 1 : settings.pageSize!;
+    return [...counts.values()].some((count) => count > settings.cap - slack);
   }
 
   /** An error that says "do not try again" needs a cause in the history. Any other only has to go away in the end. */
