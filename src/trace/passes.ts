@@ -18,27 +18,28 @@ interface Node {
 }
 
 interface Tree {
-  readonly layout: Layout;
+  layout: Layout;
   readonly nodes: Node[];
 }
 
 /** The lines of one walk of one list, from any number of runs. */
 class WalkLines {
+  readonly list: string;
   readonly trees: Tree[] = [];
   /** The requests since the last page, which gave none. */
   trailing: Step[] = [];
   layout: Layout | undefined;
-  /** The last page that ended the walk. A pass that was under way then was a rival's. */
-  endedAt: number = -1;
   readonly #byPosition = new Map<string, Node>();
   readonly #bySession = new Map<string, Node>();
   #latest: Node | undefined;
 
+  constructor(list: string) {
+    this.list = list;
+  }
+
   end({ session }: TraceNotes): void {
     const tip = this.#bySession.get(session);
-    if (!tip) return;
-    tip.end = 'range';
-    this.endedAt = Math.max(this.endedAt, tip.step.page);
+    if (tip) tip.end = 'range';
   }
 
   addPage(step: Step, notes: TraceNotes, layout: Layout): void {
@@ -49,7 +50,9 @@ class WalkLines {
     const laterPass = depth === 0 && latest !== undefined && pass > latest.pass;
     if (!parent && !(laterPass && latest.end === 'cap')) step.marks.add(laterPass ? 'rewind' : 'walk');
     if (depth > 0 && (!tip || parent !== tip)) step.marks.add('resume');
-    const tree = parent?.tree ?? { layout: { ...layout, whole: layout.whole && depth === 0 }, nodes: [] };
+    const tree = parent?.tree ?? { layout, nodes: [] };
+    // A later page can know more of the pipeline than the first.
+    tree.layout = { ...layout, whole: tree.layout.whole && (depth === 0 || parent !== undefined) };
     if (!parent) this.trees.push(tree);
     const node = { step, pass, depth, to, parent, tree, end };
     tree.nodes.push(node);
@@ -57,7 +60,6 @@ class WalkLines {
     this.#bySession.set(session, node);
     this.#latest = node;
     this.trailing = [];
-    if (end && end !== 'cap') this.endedAt = step.page;
   }
 
   #parentOf(step: Step, { pass, depth, from }: TraceNotes, tip: Node | undefined): Node | undefined {
@@ -89,6 +91,9 @@ export class Passes {
   readonly #settings: Settings;
   readonly #emit: (walk: Walk) => void;
   readonly #open = new Map<string, WalkLines>();
+  /** By list: the page at which a walk last ended. A pass that was under way then was a rival's, or its commits were lost. */
+  readonly #endedAt = new Map<string, number>();
+  #page: number = 0;
 
   constructor(settings: Settings, emit: (walk: Walk) => void) {
     this.#settings = settings;
@@ -97,6 +102,8 @@ export class Passes {
 
   add(step: Step, notes: TraceNotes): void {
     const lines = this.#linesOf(notes);
+    this.#page = step.page;
+    if (notes.end && notes.end !== 'cap') this.#endedAt.set(notes.list, step.page);
     if (step.ok || !lines.layout) lines.layout = this.#layoutOf(notes);
     if (notes.outcome !== 'page') {
       if (step.ok) step.marks.add('unused');
@@ -110,6 +117,7 @@ export class Passes {
 
   end(notes: TraceNotes): void {
     this.#linesOf(notes).end(notes);
+    this.#endedAt.set(notes.list, this.#page);
   }
 
   finish(): void {
@@ -118,7 +126,7 @@ export class Passes {
 
   #linesOf({ walk, list }: TraceNotes): WalkLines {
     const name = `${walk} ${list}`;
-    if (!this.#open.has(name)) this.#open.set(name, new WalkLines());
+    if (!this.#open.has(name)) this.#open.set(name, new WalkLines(list));
     return this.#open.get(name)!;
   }
 
@@ -143,20 +151,19 @@ export class Passes {
     // A response that the paginator refused is the evidence of why the run stopped.
     const refused = lines.trailing.findLast((step) => step.notes?.stop)?.ok;
     const trailing = lines.trailing.filter((step) => refused || !step.ok);
-    if (lines.trees.length === 0 && !followed) emit(lines.layout, trailing, 'open');
+    const passed = (step: Step | undefined): boolean =>
+      followed || (this.#endedAt.get(lines.list) ?? -1) > (step?.page ?? -1);
+    if (lines.trees.length === 0 && !passed(trailing.at(-1))) emit(lines.layout, trailing, 'open');
     for (const tree of lines.trees) {
       const branch = mainBranch(tree);
       const { end, depth } = branch.at(-1)!;
       const steps = branch.map((node) => node.step);
       if (end === 'list' || end === 'range') emit(tree.layout, steps, end);
-      else if (followed || tree !== lines.trees.at(-1) || lines.endedAt > steps[0]!.page)
-        emit(tree.layout, steps, 'replaced');
-      else
-        emit(
-          tree.layout,
-          [...steps, ...trailing.filter((step) => !step.ok || step.notes?.depth === depth + 1)],
-          'open',
-        );
+      else if (tree !== lines.trees.at(-1) || passed(steps[0])) emit(tree.layout, steps, 'replaced');
+      else {
+        const following = trailing.filter((step) => !step.ok || step.notes?.depth === depth + 1);
+        emit(tree.layout, [...steps, ...following], 'open');
+      }
     }
   }
 }

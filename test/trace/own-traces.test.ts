@@ -100,6 +100,28 @@ describe('with no options, there is no false alarm from', () => {
     expect(brief(await check([...lines, rival]))).toEqual(['PROVEN TRACE_ENDS_WITH_CONTINUATION 3']);
   });
 
+  test('a walk that was begun on commits which the store then lost', async () => {
+    const { lines, tap } = recorder();
+    await run(pipe(byCursor(listApi(rows(4)).source), tap), memorySink());
+    const lost = { ...lines[0], pagesync: { ...lines[0]!.pagesync, walk: 2 } };
+    const failure = { ...lost, pagesync: { ...lost.pagesync, outcome: 'failed' } };
+    for (const stray of [lost, failure]) expect((await check([...lines, stray, ...lines])).findings).toEqual([]);
+  });
+
+  test('a total that holds still while a newest-first list changes', async () => {
+    const { lines, tap } = recorder();
+    const source = async ({ cursor }: any) => ({
+      records: [row(cursor ?? 'b', cursor ? 1 : 2)],
+      body: { total: 3, next: !cursor && 'a' },
+    });
+    await run(
+      pipe(byCursor(source), tap, dedupeByWatermark<Row>({ time: 'ts', id: 'id', order: 'desc' })),
+      memorySink(),
+    );
+    expect(lines).toHaveLength(2);
+    expect((await check(lines)).findings).toEqual([]);
+  });
+
   test('a backfill in slices', async () => {
     const { lines, tap } = recorder();
     const sinks = new Map<string, any>();

@@ -54,7 +54,7 @@ function describe({ run, pager, walk }: Origin): { list: string; layout: Layout 
       id: paths(dedupe.id),
       time: paths([dedupe.time])?.[0],
       key: paths(pager.key),
-      order: pager.direction,
+      order: pager.direction ?? (['asc', 'desc'].includes(dedupe.order) ? dedupe.order : undefined),
       overlaps,
     },
   };
