@@ -44,16 +44,19 @@ export class Dedupe {
 
   /** For a feed only. */
   #returns: Returns | undefined;
+  #lastIndex: number = -1;
 
   constructor(rules: DedupeRules, order: Order, { run, walk, pager }: Page<unknown>) {
     this.#rules = rules;
     this.#run = run;
     this.#seen = new SeenVersions(run.state);
-    if (pager.feed) this.#returns = new Returns(walk.id, walk.pass === 0 ? this.#seen.undatedKeys() : [], rules.timed);
     const stored = readMark(run.state);
     const floor = rules.timed ? floorOf(stored, run.session.settings.since) : undefined;
-    const coverage =
+    const coverage: Coverage =
       stored?.coverage?.walk === walk.id ? { ...stored.coverage, order } : { walk: walk.id, pass: walk.pass, order };
+    // A pass after a rewind gives the stored keys again, in their order.
+    if (pager.feed)
+      this.#returns = new Returns(walk.id, this.#seen.undatedKeys().slice(0, coverage.undated), rules.timed);
     this.#mark = {
       ...(rules.timed && stored),
       scale: undefined,
@@ -68,12 +71,20 @@ export class Dedupe {
   }
 
   apply<T>(page: Page<T>): Page<T> {
+    if (page.index <= this.#lastIndex) {
+      throw new PageSyncError(
+        'PAGE_SEQUENCE',
+        `Page ${page.index + 1} of the run reached dedupeByWatermark twice, or after a later page. Use that operator once, put retry on the whole pipeline and not around one page, and use concatMap in place of mergeMap.`,
+      );
+    }
+    this.#lastIndex = page.index;
     const mark = this.#mark;
     if (mark.coverage.pass !== page.walk.pass) {
       Object.assign(mark.coverage, { pass: page.walk.pass, last: undefined });
       this.#returns &&= new Returns(page.walk.id, [], this.#rules.timed);
     }
     const sifted = this.#sift(page);
+    if (this.#returns) mark.coverage.undated = this.#returns.passed;
     const lateness = this.#lateness(sifted.fresh);
     this.#raiseWatermark(sifted.fresh, page);
     const source = sifted.passedRange && !page.last && !page.pager.feed ? endWalkAt(page) : page;
@@ -121,6 +132,7 @@ export class Dedupe {
     };
     const isKnown = this.#seen.testWith(sifted.fresh);
     const feed = page.pager.feed === true;
+    let endsBehind: bigint | undefined;
 
     for (const record of page.records) {
       const reading = this.#rules.readVersion(record, feed);
@@ -142,6 +154,7 @@ export class Dedupe {
           continue;
         }
         const inOrder = order !== 'any' && this.#follow(time, known || page.repeat, page);
+        endsBehind = inOrder || order === 'any' ? undefined : time;
         if (until !== undefined && time >= until) {
           sifted.passedRange ||= inOrder && order === 'asc';
           continue;
@@ -159,6 +172,8 @@ export class Dedupe {
       }
       sifted.fresh.push(version);
     }
+    // A page of old records that ends behind the pass is a replay, whose token may lead back there. The order goes on from it.
+    if (endsBehind !== undefined && sifted.fresh.length === 0) mark.coverage.last = endsBehind;
     return sifted;
   }
 
@@ -265,7 +280,7 @@ export class Dedupe {
   }
 
   #warn({ fresh, belowFloor }: Sifted<unknown>, { walk }: Page<unknown>): void {
-    const { scale, fractional, watermark } = this.#mark;
+    const { scale, fractional, watermark, coverage } = this.#mark;
     if (scale === 'time' && !fractional && !this.#rules.versioned && fresh.length > 0) {
       this.#run.warn(
         'COARSE_TIMES',
@@ -278,7 +293,8 @@ export class Dedupe {
         "The times look like epoch times, but are read as a sequence, with no since and no default lookback. If they are times, set unit to 's' or 'ms'.",
       );
     }
-    if (belowFloor > 0 && walk.syncToken !== undefined && walk.pass === 0) {
+    // Only in 'asc' order does the floor move during a walk, and so pass records that a rewind brings again.
+    if (belowFloor > 0 && walk.syncToken !== undefined && (walk.pass === 0 || coverage.order !== 'asc')) {
       this.#run.warn(
         'FEED_BELOW_FLOOR',
         'The feed brought records older than the floor, which were not delivered. If its changes can carry old times, leave time out of dedupeByWatermark.',

@@ -5,6 +5,8 @@ import type { LoopMemory, Walk } from './walk.js';
 
 /** Positions and pages that are remembered exactly. A longer cycle is caught within three laps, by the anchor. */
 const RECENT = 4096;
+/** How many of each outlive the process. */
+const STORED = 4;
 const MAX_REPEATS = 3;
 const MAX_EMPTY_PAGES = 10_000;
 
@@ -12,6 +14,10 @@ function remember(recent: Set<string>, value: string | undefined): void {
   if (value === undefined) return;
   recent.add(value);
   if (recent.size > RECENT) recent.delete(recent.values().next().value!);
+}
+
+function stored(before: readonly string[] = [], value: string | undefined): readonly string[] {
+  return value === undefined ? before : [...before, value].slice(-STORED);
 }
 
 /** Tells pages apart by their length and their two ends, which costs the same for any page size. */
@@ -40,7 +46,8 @@ export class LoopGuard {
   readonly #pages = new Set<string>();
 
   constructor(walk: Walk) {
-    remember(this.#pages, walk.loop?.lastPage);
+    for (const page of walk.loop?.pages ?? []) remember(this.#pages, page);
+    for (const position of walk.loop?.positions ?? []) remember(this.#positions, position);
     if (walk.position !== undefined) remember(this.#positions, digest(encodeState(walk.position)));
   }
 
@@ -67,6 +74,7 @@ export class LoopGuard {
     remember(this.#positions, position);
     remember(this.#pages, page);
     const anchor = Number.isInteger(Math.log2(walk.depth + 1)) ? position : before.anchor;
-    return { repeat, memory: { anchor, lastPage: page ?? before.lastPage, repeats, empties } };
+    const [positions, pages] = [stored(before.positions, position), stored(before.pages, page)];
+    return { repeat, memory: { anchor, positions, pages, repeats, empties } };
   }
 }

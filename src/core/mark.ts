@@ -19,6 +19,8 @@ export interface Coverage {
   readonly edge?: bigint | undefined;
   /** The furthest time of this pass, which is behind `edge` after a rewind. */
   readonly last?: bigint | undefined;
+  /** In a feed, how many versions with no time this pass has given. */
+  readonly undated?: number | undefined;
 }
 
 /** The state of `dedupeByWatermark`, apart from its versions. Paginators read it for `since` and for rewinds. */

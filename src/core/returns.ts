@@ -10,15 +10,21 @@ export class Returns {
   readonly #counts = new Map<string, number>();
   /** By id, the key of its last change, if that had no time. */
   readonly #latest = new Map<string, string>();
+  #passed: number = 0;
 
   /** `passed` holds the keys that this pass has given so far, in order. With `timed`, others may have come between them. */
   constructor(walk: number, passed: readonly string[], timed: boolean) {
     this.#walk = walk;
     for (const numbered of passed) {
       const key = numbered.slice(0, numbered.lastIndexOf('~'));
-      this.#count(key.slice(0, key.lastIndexOf('#')), key);
+      this.#add(key.slice(0, key.lastIndexOf('#')), key);
     }
     if (timed) this.#latest.clear();
+  }
+
+  /** How many keys this pass has given. */
+  get passed(): number {
+    return this.#passed;
   }
 
   number<T, V extends Version & { readonly entry: RecordEntry<T> }>(version: V): V {
@@ -27,14 +33,15 @@ export class Returns {
       this.#latest.delete(id!);
       return version;
     }
+    if (this.#latest.get(id!) !== version.key) this.#add(id!, version.key);
     // With the walk in it, the key also tells a consumer a return in a later walk from a repeat.
-    const key = `${version.key}~${this.#walk}.${this.#count(id!, version.key)}`;
+    const key = `${version.key}~${this.#walk}.${this.#counts.get(version.key)!}`;
     return { ...version, key, entry: new RecordEntry(record, id, undefined, key) };
   }
 
-  #count(id: string, key: string): number {
-    if (this.#latest.get(id) !== key) this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
+  #add(id: string, key: string): void {
+    this.#counts.set(key, (this.#counts.get(key) ?? 0) + 1);
     this.#latest.set(id, key);
-    return this.#counts.get(key)!;
+    this.#passed++;
   }
 }

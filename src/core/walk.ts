@@ -15,7 +15,9 @@ export interface Range {
 export interface LoopMemory {
   /** The digest of the position at the last depth that was a power of two. A cycle of any length comes back to it. */
   readonly anchor?: string | undefined;
-  readonly lastPage?: string | undefined;
+  /** The last few positions and pages, so that a replay is known for one just after a restart too. */
+  readonly positions?: readonly string[] | undefined;
+  readonly pages?: readonly string[] | undefined;
   readonly repeats: number;
   readonly empties: number;
 }

@@ -153,6 +153,41 @@ describe('sync tokens', () => {
     }
   });
 
+  test('a change back to earlier content passes across a rewind and then a restart', async () => {
+    const log = [1, 2, 1, 1, 2, 1, 1, 2].map((n) => ({ id: 'a', n }));
+    for (const expiring of [2, 3, 4]) {
+      for (const later of [2, 3, 4]) {
+        const [requests, sink] = [[] as any[], memorySink()];
+        const source = async (request) => {
+          const page = await feed(log, requests)(request);
+          if (requests.length === expiring) throw new CursorExpiredError();
+          if (requests.length === expiring + later) throw new Error('down');
+          return page;
+        };
+        const paginator = cursorPaginate(source, { next: 'next', syncToken: 'delta' });
+        const pipeline = pipe(paginator, rewindOnExpire(), dedupeByWatermark<any>({ id: 'id' }));
+        expect((await run(pipeline, sink)).error.message).toBe('down');
+        await run(pipeline, sink.fork());
+        expect(sink.records.map(({ n }) => n)).toEqual([1, 2, 1, 2, 1, 2]);
+      }
+    }
+  });
+
+  test('a change that is older than the floor warns, also after a rewind', async () => {
+    const [log, requests, sink] = [[row('a', 500)], [] as any[], memorySink()];
+    const source = async (request) => {
+      const page = await feed(log, requests)(request);
+      if (requests.length === 3) throw new CursorExpiredError();
+      return page;
+    };
+    const pipeline = pipe(cursorPaginate(source, { next: 'next', syncToken: 'delta' }), rewindOnExpire(), dedupe());
+    await run(pipeline, sink);
+    log.push(row('b', 501), row('c', 502), row('old', 1));
+    const { report } = await run(pipeline, sink.fork());
+    expect(report).toMatchObject({ rewinds: 1, belowFloor: 1 });
+    expect(report.warnings).toContainEqual(expect.stringMatching(/^FEED_BELOW_FLOOR/));
+  });
+
   test('a record that is removed, restored and removed ends removed', async () => {
     const log = [{ id: 'a', removed: true }, row('a', 2), { id: 'a', removed: true }];
     expect((await walk(feed(log), { syncToken: 'delta' }, dedupe())).report.delivered).toBe(3);

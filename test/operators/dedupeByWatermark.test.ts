@@ -1,4 +1,4 @@
-import { pipe } from 'rxjs';
+import { concatMap, of, pipe, retry, tap } from 'rxjs';
 import { ExactNumber, cursorPaginate, dedupeByWatermark, memorySink } from 'rx-pagesync';
 import { describe, expect, test } from 'vitest';
 import { T, failOn, ids, listApi, ms, pagesApi, row, run } from '../support/lists.js';
@@ -283,6 +283,22 @@ describe('a sequence', () => {
     expect((await setUp(pagesApi([[at('a', 7)]]), { lookback: '5m' }).walk()).error.code).toBe('BAD_OPTIONS');
     expect(codes((await setUp(pagesApi([[at('a', 1893456000)]])).walk()).report)).toEqual(['EPOCH_AS_SEQUENCE']);
   });
+});
+
+test.each([
+  ['the operator is used twice', (dedupe) => pipe(dedupe, dedupe)],
+  [
+    'one page is retried',
+    (dedupe, failures = 1) => {
+      const flaky = tap(() => failures-- > 0 && JSON.parse('{'));
+      return concatMap((page) => of(page).pipe(dedupe, flaky, retry(1)));
+    },
+  ],
+])('never takes a page for a repeat of itself when %s', async (_, around: any) => {
+  const paginator = cursorPaginate<any>(pagesApi([[row('a', 1)], [row('b', 2)]]).source, { next: 'next' });
+  const dedupe = dedupeByWatermark<any>({ time: 'ts', id: 'id' });
+  const { error, reports } = await run<any>(pipe(paginator, around(dedupe)), memorySink());
+  expect([error?.code, reports]).toEqual(['PAGE_SEQUENCE', []]);
 });
 
 test("passes on the error of a field's function", async () => {
