@@ -1,4 +1,4 @@
-import { Observable, type Subscriber, type Subscription } from 'rxjs';
+import { Observable, type Subscriber, type Subscription, isObservable } from 'rxjs';
 import { PageSyncError } from './errors.js';
 import type { Page, Pipeline } from './page.js';
 import { Run } from './run.js';
@@ -12,6 +12,8 @@ export interface Target<T> {
   load(): Promise<State>;
   /** Commits a page. `restart` means that it was not committed, and that the state has been loaded anew. */
   accept(page: Page<T>, done: boolean): Promise<'committed' | 'restart'>;
+  /** Called when the run is stopped: what is in flight should wait for no outage. */
+  hurry?(): void;
   /** Called once, when nothing is in flight any more. */
   close(): Promise<void>;
 }
@@ -62,6 +64,11 @@ class Driver<T> {
       queueMicrotask(() => this.#pump());
     });
     const pages = this.#pipeline(runs);
+    if (!isObservable(pages)) {
+      const message =
+        'The pipeline gave no Observable. It must start with a paginator, such as keysetPaginate(source, { key }).';
+      throw new PageSyncError('BAD_OPTIONS', message);
+    }
     this.#session.sealed = isSealed(pages);
     this.#subscription = pages.subscribe({
       next: (page) => this.#receive(page),
@@ -72,6 +79,7 @@ class Driver<T> {
 
   /** Ends after the commit in flight, and drops the rest. */
   stop(ending: Ending): void {
+    this.#target.hurry?.();
     this.#queue = [];
     this.#ending = undefined;
     this.#end(ending);

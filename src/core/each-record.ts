@@ -1,4 +1,4 @@
-import { type OperatorFunction, concatMap, filter, of, pipe } from 'rxjs';
+import { EMPTY, Observable, type ObservableInput, type OperatorFunction, concatMap, from, of } from 'rxjs';
 import { type RecordEntry, entriesOf } from './entry.js';
 import { hasCode } from './errors.js';
 import { type Page, type Rejection, withEntries } from './page.js';
@@ -37,31 +37,36 @@ export function eachRecord<T, V, R>(
     }
   };
 
-  return pipe(
-    filter((page) => page.run.wants(page.index)),
-    concatMap((page) => {
-      const entries = entriesOf(page);
-      const kept: RecordEntry<R>[] = [];
-      const rejected: Rejection[] = [];
-      const take = (entry: RecordEntry<T>, result: V | Rejected): void => {
-        if (result instanceof Rejected) return void rejected.push({ entry, reason: result.reason });
-        const next = keep(entry, result);
-        if (next) kept.push(next);
-      };
-      const finishLater = async (start: number, first: PromiseLike<V | Rejected>): Promise<Page<R>> => {
-        take(entries[start]!, await first);
-        for (const entry of entries.slice(start + 1)) {
-          if (page.run.superseded) break;
-          take(entry, await attempt(page, entry.record));
-        }
-        return withEntries(page, kept, rejected);
-      };
-      for (const [index, entry] of entries.entries()) {
-        const result = attempt(page, entry.record);
-        if (isThenable(result)) return finishLater(index, result);
-        take(entry, result);
+  const transform = (page: Page<T>, isWanted: () => boolean): ObservableInput<Page<R>> => {
+    if (!isWanted()) return EMPTY;
+    const entries = entriesOf(page);
+    const kept: RecordEntry<R>[] = [];
+    const rejected: Rejection[] = [];
+    const take = (entry: RecordEntry<T>, result: V | Rejected): void => {
+      if (result instanceof Rejected) return void rejected.push({ entry, reason: result.reason });
+      const next = keep(entry, result);
+      if (next) kept.push(next);
+    };
+    async function* finishLater(start: number, first: PromiseLike<V | Rejected>): AsyncGenerator<Page<R>> {
+      take(entries[start]!, await first);
+      for (const entry of entries.slice(start + 1)) {
+        if (!isWanted()) return;
+        take(entry, await attempt(page, entry.record));
       }
-      return of(withEntries(page, kept, rejected));
-    }),
+      yield withEntries(page, kept, rejected);
+    }
+    for (const [index, entry] of entries.entries()) {
+      const result = attempt(page, entry.record);
+      if (isThenable(result)) return finishLater(index, result);
+      take(entry, result);
+    }
+    return of(withEntries(page, kept, rejected));
+  };
+
+  return concatMap(
+    (page) =>
+      new Observable<Page<R>>((subscriber) =>
+        from(transform(page, () => !subscriber.closed && page.run.wants(page.index))).subscribe(subscriber),
+      ),
   );
 }

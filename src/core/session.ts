@@ -13,7 +13,7 @@ export interface ReadOptions {
   readonly prefetch?: number | undefined;
   /** How long your operators may hold a page before the run fails with `PAGE_SEQUENCE`. Default: `'5m'`. */
   readonly stallTimeout?: Duration | undefined;
-  /** Stops the run with `ABORTED`, after the commit in flight. */
+  /** Stops the run with `ABORTED`, after the commit in flight; or with `SINK_FAILED`, if that commit is failing. */
   readonly signal?: AbortSignal | undefined;
   /** The clock, in epoch milliseconds. Default: `Date.now`. */
   readonly now?: (() => number) | undefined;
@@ -36,6 +36,8 @@ export function toSettings(owner: string, options: ReadOptions, defaultPrefetch:
     throw badOption(owner, 'until', 'of the same kind as since, and not before it', options.until);
   }
   checkFunction(owner, 'now', now);
+  if (signal && typeof signal.addEventListener !== 'function')
+    throw badOption(owner, 'signal', 'an AbortSignal, such as controller.signal', signal);
   return {
     since,
     until,
@@ -45,7 +47,11 @@ export function toSettings(owner: string, options: ReadOptions, defaultPrefetch:
         ? MAX_TIMER_MS
         : Math.min(toMilliseconds(owner, 'stallTimeout', stallTimeout), MAX_TIMER_MS),
     signal,
-    now,
+    now() {
+      const ms = now();
+      if (Number.isFinite(ms)) return ms;
+      throw badOption(owner, 'the result of now', 'epoch milliseconds', ms);
+    },
   };
 }
 
@@ -73,7 +79,8 @@ export class Session {
   /** Tries that no page has carried yet. */
   attempts: Attempt[] = [];
   #responses: number = 0;
-  #budgetStart: number;
+  /** Absent from when a budget is spent until the next request. */
+  #budgetStart: number | undefined;
 
   constructor(settings: Settings) {
     this.settings = settings;
@@ -93,12 +100,15 @@ export class Session {
 
   /** Throws if a budget is spent, and renews it, so that a `retry()` inside the pipeline gets further. */
   checkBudgets(): void {
+    if (this.#budgetStart === undefined) {
+      this.#budgetStart = this.settings.now();
+      return;
+    }
     for (const { pages, ms } of this.budgets) {
-      const now = this.settings.now();
-      if (this.#responses < pages && now - this.#budgetStart < ms) continue;
+      if (this.#responses < pages && this.settings.now() - this.#budgetStart < ms) continue;
       const spent = this.#responses < pages ? `${ms} ms` : `${pages} page(s)`;
       this.#responses = 0;
-      this.#budgetStart = now;
+      this.#budgetStart = undefined;
       throw new PageSyncError(
         'BUDGET_EXCEEDED',
         `The budget of ${spent} was spent before the end of the list. The pages read so far are committed: run again to continue, or raise pageBudget.`,

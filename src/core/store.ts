@@ -22,6 +22,7 @@ export function checkSink(owner: string, sink: Sink<never>): void {
 export class Store<T = unknown> {
   readonly #sink: Sink<T>;
   readonly #retries: number;
+  readonly #waits = new AbortController();
   #head: string | undefined;
   #state = new Map<string, string>();
   #held: boolean = false;
@@ -93,6 +94,11 @@ export class Store<T = unknown> {
     return this.#retrying('remove the state of', () => this.#sink.remove());
   }
 
+  /** From now on, a call that keeps failing is not tried again after a pause. */
+  stopWaiting(): void {
+    this.#waits.abort();
+  }
+
   async #reload(): Promise<void> {
     const { head, state }: Checkpoint = await this.#retrying('open', () => this.#sink.open());
     this.#head = head;
@@ -104,13 +110,17 @@ export class Store<T = unknown> {
       try {
         return await action(failures > 0);
       } catch (cause) {
-        if (cause instanceof PageSyncError && (!cause.retryable || failures >= this.#retries)) throw cause;
-        if (failures >= this.#retries) {
-          const message = `Could not ${verb} the sink ${JSON.stringify(this.#sink.name)} in ${failures + 1} tries: ${messageOf(cause)}. Nothing is lost: run again once it is back.`;
-          throw new PageSyncError('SINK_FAILED', message, { retryable: true, cause });
-        }
-        if (failures > 0) await sleep(Math.min(50 * 2 ** failures, 5000));
+        if (cause instanceof PageSyncError && !cause.retryable) throw cause;
+        if (failures < this.#retries && (failures === 0 || (await this.#pause(failures)))) continue;
+        if (cause instanceof PageSyncError) throw cause;
+        const message = `Could not ${verb} the sink ${JSON.stringify(this.#sink.name)} in ${failures + 1} tries: ${messageOf(cause)}. Nothing is lost: run again once it is back.`;
+        throw new PageSyncError('SINK_FAILED', message, { retryable: true, cause });
       }
     }
+  }
+
+  /** `false` if it was cut short. */
+  #pause(failures: number): Promise<boolean> {
+    return sleep(Math.min(50 * 2 ** failures, 5000), true, { signal: this.#waits.signal }).catch(() => false);
   }
 }

@@ -73,6 +73,10 @@ class SinkTarget<T> implements Target<T> {
     return state;
   }
 
+  hurry(): void {
+    this.#store.stopWaiting();
+  }
+
   close(): Promise<void> {
     return this.#store.close();
   }

@@ -26,6 +26,8 @@ const DAY_MS = 86_400_000;
 const DECIMAL = /^([+-]?)(\d{1,100})(?:\.(\d*))?(?:e([+-]?\d{1,2}))?$/i;
 const ISO =
   /^(\d{4})[-/](\d\d)[-/](\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)?)? ?(?:(Z|UTC|GMT)|([+-])(\d\d)(?::?(\d\d))?)?$/i;
+/** ISO 8601's basic format, up to the seconds. */
+const BASIC = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)/i;
 /** Mail and HTTP dates, and `Date#toString`: a month's name, a year, a clock time and a zone. */
 const SPELLED_OUT =
   /^(?=.*\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b\d{4}\b)(?=.*\d:\d\d).*(?:\b(?:GMT|UTC?|Z)\b|\s[+-]\d{4}\b)/i;
@@ -102,7 +104,7 @@ function parsePlainUtc(text: string): bigint | undefined {
 /** The instant that a date string names, or the reason why it names none. */
 export function parseInstant(spelling: string, zone?: string): bigint | string {
   const text = spelling.trim();
-  const match = ISO.exec(text);
+  const match = ISO.exec(text) ?? ISO.exec(text.replace(BASIC, '$1-$2-$3T$4:$5:$6'));
   if (!match) {
     const ms = text.length < 100 && SPELLED_OUT.test(text) ? Date.parse(text) : NaN;
     return Number.isNaN(ms) ? 'is not an ISO 8601 or RFC 2822 time with a zone' : fromMilliseconds(ms);

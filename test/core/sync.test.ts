@@ -191,6 +191,18 @@ describe('stopping', () => {
     ]);
   });
 
+  test.each(['a signal', 'unsubscribing'])('%s ends the tries on a sink that is down', async (how) => {
+    const controller = new AbortController();
+    const stop = () => (how === 'a signal' ? controller.abort() : subscription.unsubscribe());
+    const around = vi.fn((count) => (count === 2 && setImmediate(stop), Promise.reject(new Error('refused'))));
+    let sink;
+    const closed = new Promise((close: any) => (sink = { ...sinkWith(around), close }));
+    const options = { sinkRetries: Infinity, signal: controller.signal };
+    const subscription = sync(paginate(), sink, options).subscribe({ error: () => {} });
+    await closed;
+    expect(around.mock.calls.length).toBeLessThanOrEqual(3);
+  });
+
   test('a signal that has already fired opens nothing', async () => {
     const sink = { ...memorySink(), open: vi.fn() };
     expect((await run(paginate(), sink, { signal: AbortSignal.abort() })).error.code).toBe('ABORTED');
@@ -343,6 +355,13 @@ describe('stored state', () => {
   });
 });
 
+test.each([
+  ['a source in place of the pipeline', four().source, {}],
+  ['a clock that gives no number', paginate(), { now: () => new Date() }],
+])('names %s', async (_, pipeline: any, options: any) => {
+  expect((await run(pipeline, memorySink(), options)).error.code).toBe('BAD_OPTIONS');
+});
+
 test('warns that a range cannot be enforced with no time field', async () => {
   const { warnings } = await firstValueFrom(sync(paginate(), memorySink(), { since: T(0) }));
   expect(warnings).toEqual([expect.stringMatching(/^RANGE_NOT_ENFORCED/)]);
@@ -354,6 +373,7 @@ test.each([
   { since: '2030-01-01T00:00' },
   { since: T(2), until: T(1) },
   { now: 5 },
+  { signal: new AbortController() },
   { deadLetters: { maxShare: 2 } },
   { snice: 1 },
 ])('refuses %j at once', (options) => {

@@ -48,6 +48,29 @@ describe.each([
   });
 });
 
+test('an async function is called no more once the run has stopped', async () => {
+  const [controller, called] = [new AbortController(), [] as string[]];
+  const project = async ({ id }) => (called.push(id), controller.abort());
+  const { error } = await run(pipe(source(), mapRecords(project)), memorySink(), { signal: controller.signal });
+  await new Promise(setImmediate);
+  expect([error.code, called]).toEqual(['ABORTED', ['a']]);
+});
+
+test('a page that was read ahead, past the end of the walk, is not mapped', async () => {
+  const api = pagesApi([[row('c', 3)], [row('b', 2)], [row('a', 1)]]);
+  const project = async (record) => {
+    await new Promise(setImmediate);
+    return record.id === 'a' ? JSON.parse('{') : record;
+  };
+  const pipeline = pipe(
+    cursorPaginate<any>(api.source, { next: 'next' }),
+    mapRecords(project),
+    dedupeByWatermark<any>({ time: 'ts', id: 'id', order: 'desc' }),
+  );
+  const { error, report } = await run(pipeline, memorySink(), { since: new Date(ms(3)) });
+  expect([error, report.delivered, report.done]).toEqual([undefined, 1, true]);
+});
+
 test("a record keeps its id, time and key through mapRecords and a user's own sorting", async () => {
   const [inner, entries] = [memorySink(), [] as any[]];
   const sink = { ...inner, commit: (commit) => (entries.push(...commit.entries), inner.commit(commit)) };

@@ -1,4 +1,4 @@
-import { concatMap, pipe, retry } from 'rxjs';
+import { concatMap, of, pipe, retry } from 'rxjs';
 import { cursorPaginate, dedupeByWatermark, memorySink, pageBudget, rewindOnExpire } from 'rx-pagesync';
 import { expect, test } from 'vitest';
 import { failOn, ids, pagesApi, row, run } from '../support/lists.js';
@@ -42,6 +42,16 @@ test('is renewed for a retry() inside the pipeline', async () => {
   const sink = memorySink();
   await run(pipe(paginate(six()), pageBudget(2), retry(2)), sink);
   expect(ids(sink.records)).toEqual([...'abcdef']);
+});
+
+test('does not spend a renewed duration on the wait before a retry()', async () => {
+  const [api, sink] = [six(), memorySink()];
+  let waited = 0;
+  const later = retry<any>({ count: 2, delay: () => of((waited += 60_000)) });
+  await run(pipe(paginate(api), pageBudget({ duration: '20s' }), later), sink, {
+    now: () => waited + api.requests.length * 10_000,
+  });
+  expect([ids(sink.records), waited]).toEqual([[...'abcdef'], 120_000]);
 });
 
 test.each([0, -1, 1.5, NaN, '5', {}, { duration: '5 minutes' }, null])('refuses %j', (limit) => {
