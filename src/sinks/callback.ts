@@ -3,6 +3,7 @@ import type { Untyped } from '../core/field.js';
 import { checkFunction, checkOptions } from '../core/options.js';
 import { type Commit, type Entry, RejectedEntriesError, type Sink } from '../core/sink.js';
 import { fileSink } from './file/index.js';
+import { finished } from './finished.js';
 
 export interface CallbackSinkOptions {
   /** Keeps the state, and gets no record: any sink, such as `redisSink`, or a path, which means `fileSink(path)`. */
@@ -33,7 +34,8 @@ async function headOf(checkpoints: Sink<never>, expected: string | undefined): P
 }
 
 /**
- * A sink for any other destination. It calls `write` with each page's entries, and then commits the checkpoint.
+ * A sink for any other destination. It calls `write` with each page's entries, waits for the promise or Observable that
+ * it returns, and then commits the checkpoint.
  *
  * Delivery is **at least once**: after a crash between the two, or a `write` that failed halfway, entries come again.
  * `entry.key` is the same each time, so use it as the idempotency key. A runner that has been fenced finds out before
@@ -57,7 +59,7 @@ export function callbackSink<T = Untyped>(
 
   async function writeApartFromPoison(entries: readonly Entry<T>[]): Promise<RejectedEntriesError['rejected']> {
     try {
-      await write([...entries]);
+      await finished(write([...entries]));
     } catch (cause) {
       if (cause instanceof RejectedEntriesError || !isPoison(cause)) throw cause;
       if (entries.length === 1) return [{ entry: entries[0]!, cause }];

@@ -16,7 +16,7 @@ import {
 } from 'rx-pagesync';
 import { redisSink } from 'rx-pagesync/redis';
 import { exactlyOnce, sinkConformance } from 'rx-pagesync/testing';
-import { pipe } from 'rxjs';
+import { from, pipe, tap, throwError } from 'rxjs';
 import { beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { type Row, ids, listApi, row, run } from '../support/lists.js';
 import { tempDir } from '../support/process.js';
@@ -201,4 +201,14 @@ describe('callbackSink', () => {
   ])('refuses bad arguments at once (%#)', (write, options) => {
     expect(() => callbackSink(write, options)).toThrow(/^callbackSink: /);
   });
+});
+
+it('commits only once an Observable that write returns has completed', async () => {
+  const checkpoints = memorySink();
+  const failing = callbackSink(() => throwError(() => new Error('down')), { checkpoints });
+  expect((await run(rows(), failing, { sinkRetries: 0 })).error.code).toBe('SINK_FAILED');
+  const written: Entry[] = [];
+  const write = (entries: Entry[]) => from(entries).pipe(tap((entry) => written.push(entry)));
+  await run(rows(), callbackSink(write, { checkpoints }));
+  expect(ids(written)).toEqual(['a', 'b', 'c', 'd']);
 });

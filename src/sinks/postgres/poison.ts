@@ -8,9 +8,9 @@ type Rejected<T> = { readonly entry: Entry<T>; readonly cause: unknown }[];
 
 /**
  * What a row can be to blame for: one row hit twice (21), a bad value (22), a constraint (23), a view's check (44),
- * a value too large or too deep (54), and a trigger's `RAISE`.
+ * a value too large or too deep (54), and a trigger's `RAISE`. A sequence that has run out (2200H) is no row's fault.
  */
-const REFUSALS = /^(?:21|22|23|44|54|P0001)/;
+const REFUSALS = /^(?:21|22(?!00H)|23|44|54|P0001)/;
 
 export function isRefusal(error: unknown): boolean {
   return hasSqlState(error, REFUSALS);

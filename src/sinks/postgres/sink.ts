@@ -11,6 +11,7 @@ import {
   toMilliseconds,
 } from '../../core/options.js';
 import { type Checkpoint, type Commit, type Entry, type Sink, fencedError } from '../../core/sink.js';
+import { finished } from '../finished.js';
 import { Checkpoints, type Head } from './checkpoints.js';
 import { type Write, isRefusal, isolate } from './poison.js';
 import { NAME, checkIdentifier, hasSqlState, inTransaction, qualify } from './sql.js';
@@ -22,6 +23,7 @@ export interface PostgresSinkOptions<T = Untyped> extends UpsertOptions<T> {
   /**
    * Your own statements, run after the upsert in the transaction that moves the checkpoint. It must not end that
    * transaction, and should have no effect outside it: it can be called again with the same entries, or some of them.
+   * Return a promise or an Observable that ends when they have.
    */
   readonly write?: ((client: PoolClient, entries: Entry<T>[]) => unknown) | undefined;
   /** Scopes the state. Default: the table's name. */
@@ -95,7 +97,7 @@ export function postgresSink<T = Untyped>(pool: Pool, options: PostgresSinkOptio
   const write: Write<T> = async (client, entries) => {
     if (entries.length === 0) return;
     await upsert?.(client, entries);
-    await options.write?.(client, [...entries]);
+    await finished(options.write?.(client, [...entries]));
   };
 
   /** A transaction that holds the name's lock, as its newest value. */

@@ -12,6 +12,7 @@ import {
   toMilliseconds,
 } from '../../core/options.js';
 import { show } from '../../core/show.js';
+import { finished } from '../finished.js';
 import { type RedisClient, checkClient, checkName, toBatchSize } from './client.js';
 import { GroupMember, type Membership } from './group.js';
 import { type RawEntry, fieldsOf, recordOf } from './stream-entry.js';
@@ -98,7 +99,7 @@ async function consume<T>(
       for (const raw of entries) {
         if (stop.aborted) return;
         const entry = toStreamEntry<T>(raw);
-        await handler(entry);
+        await finished(handler(entry));
         await member.acknowledge([entry.streamId]);
         emit(entry);
       }
@@ -113,7 +114,8 @@ async function consume<T>(
 
 /**
  * Reads a stream as one consumer of a group. Each entry goes to `handler`, one at a time and in order, is acknowledged
- * when that has finished, and is then emitted. No more is read until the entries in hand are done.
+ * when the promise or Observable that it returns has ended, and is then emitted. No more is read until the entries in
+ * hand are done.
  *
  * Delivery is at least once, so make the handler idempotent by `entry.key`. If it throws, the Observable errors and the
  * entry stays pending: `retry({ delay })` tries it again. The entries of a consumer that died are claimed after

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { pipe } from 'rxjs';
+import { defer, pipe } from 'rxjs';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import {
   ExactNumber,
@@ -354,6 +354,11 @@ describe.skipIf(!postgresServer)('postgresSink', () => {
 
     test.each([
       ['a lost connection', 'SELECT pg_terminate_backend(pg_backend_pid())', true],
+      [
+        'a sequence that has run out',
+        "CREATE SEQUENCE s MAXVALUE 2; SELECT nextval('s') FROM generate_series(1, 3)",
+        true,
+      ],
       ['a timeout', 'SET LOCAL statement_timeout = 1; SELECT pg_sleep(60)', true],
       ['a read-only server', 'SET TRANSACTION READ ONLY', true],
       ['a full disk', 'DO $$ BEGIN RAISE disk_full; END $$', true],
@@ -378,6 +383,13 @@ describe.skipIf(!postgresServer)('postgresSink', () => {
       const sink = sinkOn({ name: 'own', write: (client) => client.query('SELECT 1 / 0').catch(() => {}) });
       expect((await run(versions([row('a', 1)]), sink)).error.code).toBe('SINK_FAILED');
       expect((await sink.read()).head).toBeUndefined();
+    });
+
+    test('may return an Observable, which runs inside the transaction', async () => {
+      await pool.query('CREATE TABLE t (id int)');
+      const sink = sinkOn({ name: 'main', write: (client) => defer(() => client.query('INSERT INTO t VALUES (1)')) });
+      await deliver(snapshot([{ id: 1 }]), sink);
+      expect(await select('SELECT id FROM t')).toEqual([[1]]);
     });
 
     test('gets a page in parts if it cannot take two versions of a record at once', async () => {

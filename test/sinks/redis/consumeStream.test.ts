@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { dedupeByWatermark, keysetPaginate } from 'rx-pagesync';
 import { type ConsumeOptions, type StreamEntry, consumeStream, redisSink } from 'rx-pagesync/redis';
-import { type Observable, lastValueFrom, pipe, retry, take, toArray } from 'rxjs';
+import { EMPTY, type Observable, lastValueFrom, pipe, retry, take, throwError, toArray } from 'rxjs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { listApi, row, run } from '../../support/lists.js';
 import { until } from '../../support/process.js';
@@ -72,6 +72,13 @@ describe.skipIf(!redisServer).each(IOREDIS)('consumeStream on $name', (client) =
     consumer.open();
     await until('every entry', () => consumer.observer.next.mock.calls.length === 50);
     expect([consumer.handled, await pending(redis)]).toEqual([range(1, 50), 0]);
+  });
+
+  it('acknowledges an entry only if the Observable that its handler returns completes', async () => {
+    const { redis } = await filled(2);
+    const entries = consume(redis, {}, ({ record }) => (record.id === 1 ? EMPTY : throwError(() => new Error('no'))));
+    await expect(first(2, entries)).rejects.toThrow('no');
+    expect(await pending(redis)).toBe(1);
   });
 
   it("passes the handler's error on, and a retry takes up the same entry with the same key", async () => {
