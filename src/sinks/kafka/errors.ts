@@ -2,8 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Error codes of the Kafka protocol, which both clients put in `code`. */
 export const TOO_LARGE: readonly number[] = [10, 18];
-/** A batch that is too large, or that holds an invalid record. */
-export const REFUSED: readonly number[] = [...TOO_LARGE, 87];
+export const INVALID_RECORD: readonly number[] = [87];
+export const REFUSED: readonly number[] = [...TOO_LARGE, ...INVALID_RECORD];
+/** A topic's name or settings are invalid, or against the cluster's policy. */
+export const NOT_CREATABLE: readonly number[] = [17, 40, 44];
 /** It is loading, is not available yet, or has moved. */
 export const NO_COORDINATOR: readonly number[] = [14, 15, 16];
 export const CONCURRENT_TRANSACTIONS: readonly number[] = [51];

@@ -15,8 +15,10 @@ export interface MessageOptions<T> {
   readonly key?: Field<T> | undefined;
   /** `null` makes a tombstone. Default: the record's JSON. */
   readonly value?: ((record: T, entry: Entry<T>) => string | Uint8Array | null) | undefined;
-  /** Added to the header `pagesync-key`, which is the same wherever one version is delivered. `undefined` is left out. */
-  readonly headers?: ((record: T, entry: Entry<T>) => Record<string, string | Uint8Array | undefined>) | undefined;
+  /** Added to the header `pagesync-key`, which is the same wherever one version is delivered. `null` and `undefined` are left out. */
+  readonly headers?:
+    | ((record: T, entry: Entry<T>) => Record<string, string | Uint8Array | null | undefined>)
+    | undefined;
 }
 
 /** A message with its size in a batch, rounded up. A record's message also has its entry. */
@@ -83,7 +85,7 @@ export function messageMaker<T>({ key, value, headers }: MessageOptions<T>): (en
     const body = value ? settled('value', value(record, entry)) : entry.json;
     const all: Record<string, Bytes> = { 'pagesync-key': entry.key };
     for (const [name, text] of Object.entries(settled('headers', headers?.(record, entry)) ?? {})) {
-      if (text !== undefined) all[name] = toBytes(`header ${name}`, text);
+      if (text !== undefined && text !== null) all[name] = toBytes(`header ${name}`, text);
     }
     return {
       key: messageKey === null ? null : toBytes('key', messageKey),

@@ -3,10 +3,10 @@ import type { Untyped } from '../../core/field.js';
 import { badOption, checkOptions } from '../../core/options.js';
 import { type Checkpoint, type Commit, RejectedEntriesError, type Sink } from '../../core/sink.js';
 import { type KafkaClient, dialectOf, using } from './client.js';
-import { NOT_AUTHORIZED, PURGED, REFUSED, TOO_LARGE, hasKafkaCode } from './errors.js';
+import { INVALID_RECORD, NOT_AUTHORIZED, PURGED, REFUSED, TOO_LARGE, hasKafkaCode } from './errors.js';
 import { probeMessage } from './format.js';
-import { type MessageOptions, messageMaker, toBatches } from './messages.js';
-import { append, dropTopic, replayTopic, stateTopicOf } from './topics.js';
+import { type MessageOptions, type Sized, messageMaker, toBatches } from './messages.js';
+import { append, cleanupPolicyOf, dropTopic, replayTopic, stateTopicOf } from './topics.js';
 import { BATCH_BYTES, BatchError, Writer } from './writer.js';
 
 export interface KafkaSinkOptions<T = Untyped> extends MessageOptions<T> {
@@ -81,6 +81,17 @@ export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOpt
     return result;
   };
 
+  /** On a compacted topic, blames every message with no key at once: halving would take many transactions for each. */
+  async function rejectKeyless(messages: readonly Sized[]): Promise<void> {
+    const keyless = messages.filter(({ message }) => message.key === null);
+    if (keyless.length === 0) return;
+    // Asking takes a right that the sink can do without.
+    const policy = await using(dialect.admin(), (admin) => cleanupPolicyOf(admin, topic)).catch(() => undefined);
+    if (!policy?.includes('compact')) return;
+    const cause = new TypeError(`it has no Kafka key, which the compacted topic ${topic} needs`);
+    throw new RejectedEntriesError(keyless.map(({ entry }) => ({ entry: entry!, cause })));
+  }
+
   async function commit({ id, parent, entries, state }: Commit<T>): Promise<'committed' | 'conflict'> {
     // Only a write finds out about a newer runner by itself, so any other answer needs a fresh look.
     const known = writer.checkpoint;
@@ -98,6 +109,7 @@ export function kafkaSink<T = Untyped>(kafka: KafkaClient, options: KafkaSinkOpt
         ({ head } = await writer.acquire());
         if (head !== parent) break;
         const batch = error instanceof BatchError ? error.batch : [];
+        if (hasKafkaCode(cause, INVALID_RECORD)) await rejectKeyless(batches.flat());
         const refused = hasKafkaCode(cause, REFUSED);
         if (refused && batch.length === 1) throw new RejectedEntriesError([{ entry: batch[0]!.entry!, cause }]);
         if (batch.length < 2 || !(refused || hasKafkaCode(cause, PURGED))) {

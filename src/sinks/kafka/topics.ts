@@ -1,9 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { PageSyncError } from '../../core/errors.js';
+import { PageSyncError, messageOf } from '../../core/errors.js';
 import { digest } from '../../core/json.js';
 import { ADMIN_TIMEOUT_MS, type Admin, type Dialect, type Message, type Sender, using } from './client.js';
-import { DELETION_DISABLED, NOT_AUTHORIZED, NO_COORDINATOR, hasKafkaCode, waitingOut } from './errors.js';
+import {
+  DELETION_DISABLED,
+  NOT_AUTHORIZED,
+  NOT_CREATABLE,
+  NO_COORDINATOR,
+  hasKafkaCode,
+  waitingOut,
+} from './errors.js';
 import { Replay } from './format.js';
 
 /** Longer than a broker takes to abort the transaction of a dead producer, with the clients' default of 60 s. */
@@ -12,8 +19,10 @@ const READ_STALL_MS = 90_000;
 const STATE_TOPIC_CONFIG = {
   'cleanup.policy': 'compact',
   'max.message.bytes': '1048588',
-  // Opening reads the whole topic, and the segment being written is never compacted.
-  'segment.bytes': String(16 << 20),
+  // A broker's own default may be a codec that kafkajs cannot read.
+  'compression.type': 'producer',
+  // Opening reads the whole topic, and the segment being written is never compacted. Confluent Cloud takes no less.
+  'segment.bytes': String(50 << 20),
   'min.cleanable.dirty.ratio': '0.2',
   // Keeps compaction behind a reader that runs beside a writer.
   'min.compaction.lag.ms': '60000',
@@ -30,10 +39,15 @@ export function stateTopicOf(topic: string, name: string): string {
   return `${topic}.pagesync.${slug}.${Buffer.from(digest(name), 'base64url').toString('hex', 0, 8)}`;
 }
 
-async function checkCompacted(admin: Admin, topic: string): Promise<void> {
+/** `undefined` from a client that cannot ask. */
+export async function cleanupPolicyOf(admin: Admin, topic: string): Promise<string | undefined> {
   const resources = [{ type: 2, name: topic, configNames: ['cleanup.policy'] }];
   const answer = await admin.describeConfigs?.({ resources, includeSynonyms: false });
-  const policy = answer?.resources[0]?.configEntries[0]?.configValue ?? 'compact';
+  return answer?.resources[0]?.configEntries[0]?.configValue;
+}
+
+async function checkCompacted(admin: Admin, topic: string): Promise<void> {
+  const policy = (await cleanupPolicyOf(admin, topic)) ?? 'compact';
   if (policy === 'compact') return;
   throw new PageSyncError(
     'BAD_OPTIONS',
@@ -50,7 +64,13 @@ export async function ensureTopics(dialect: Dialect, admin: Admin, topic: string
     (wanted) => !existing.includes(wanted.topic),
   );
   if (missing.length === 0) return;
-  await dialect.createTopics(admin, missing);
+  await dialect.createTopics(admin, missing).catch((cause: { errors?: unknown[] }) => {
+    if (!hasKafkaCode(cause, NOT_CREATABLE)) throw cause;
+    const names = missing.map((wanted) => wanted.topic).join(' and ');
+    const reason = messageOf(cause.errors?.[0] ?? cause).replace(/\.$/, '');
+    const message = `Kafka refused to create ${names}: ${reason}. Choose another topic (Kafka does not tell '.' from '_'), or create what is missing as docs/sinks.md says.`;
+    throw new PageSyncError('SINK_FAILED', message, { cause });
+  });
   await untilListed(admin, (topics) => topics.includes(topic) && topics.includes(stateTopic));
 }
 

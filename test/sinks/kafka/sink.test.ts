@@ -3,6 +3,7 @@ import {
   AclPermissionTypes,
   AclResourceTypes,
   ConfigResourceTypes,
+  ConfigSource,
   ResourcePatternTypes,
   type Kafka,
 } from 'kafkajs';
@@ -166,7 +167,7 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
         topic,
         key: 'owner.id',
         value: ({ gone }) => (gone ? null : Uint8Array.of(9, 0, 255).subarray(1)),
-        headers: ({ gone }) => ({ op: gone ? 'delete' : undefined }),
+        headers: ({ gone }) => ({ op: gone ? 'delete' : undefined, note: null }),
       });
       await deliver(snapshot([{ owner: { id: 7 }, gone: true }, {}]), sink);
       const messages = await readTopic(kafka, topic);
@@ -288,6 +289,16 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
       expect(await listDeadLetters(sink)).toMatchObject([{ record: { name: 'keyless' } }]);
     });
 
+    it('says why a topic cannot be created, and not that it is an outage', async () => {
+      const topic = newTopic();
+      await createTopic({}, { topic: `${topic}.eu` });
+      expect((await run(snapshot([{ id: 1 }]), kafkaSink(client(), { topic: `${topic}_eu` }))).error).toMatchObject({
+        code: 'SINK_FAILED',
+        retryable: false,
+        message: expect.stringMatching(/refused to create \w+_eu.*: .*(invalid topic|collides)/i),
+      });
+    });
+
     it('names the rights that it needs, and blames no record for lacking them', async () => {
       const topic = await createTopic();
       await deny(AclOperationTypes.WRITE, topic);
@@ -358,6 +369,32 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
         await sink.remove();
         expect((await admin.listTopics()).filter((found) => found.startsWith(topic))).toEqual([topic]);
       });
+    });
+
+    test('keeps its state topic out of a compression that the broker has as its default', async () => {
+      const topic = newTopic();
+      await deliver(snapshot([{ id: 1 }]), kafkaSink(kafka, { topic }));
+      const resources = [
+        { type: ConfigResourceTypes.TOPIC, name: `${topic}.pagesync`, configNames: ['compression.type'] },
+      ];
+      const answer = await withAdmin(kafka, (admin) => admin.describeConfigs({ resources, includeSynonyms: false }));
+      expect(answer.resources[0]!.configEntries).toMatchObject([
+        { configValue: 'producer', configSource: ConfigSource.TOPIC_CONFIG },
+      ]);
+    });
+
+    test('finds all the messages with no key on a compacted topic in one transaction', async () => {
+      const topic = await createTopic({ 'cleanup.policy': 'compact' });
+      const producer = vi.fn((config: any) => kafka.producer(config));
+      const sink = kafkaSink({ admin: () => kafka.admin(), consumer: (c) => kafka.consumer(c), producer }, { topic });
+      const page = Array.from({ length: 100 }, (_, n) => (n % 4 === 0 ? { n } : { id: n }));
+      expect(await deliver(snapshot(page), sink, { deadLetters: true })).toMatchObject({
+        delivered: 75,
+        deadLettered: 25,
+      });
+      // Each failed transaction costs a new transactional producer.
+      expect(producer.mock.calls.filter(([config]) => config.transactionalId)).toHaveLength(2);
+      expect((await listDeadLetters(sink))[0]!.cause).toContain('no Kafka key');
     });
 
     test('refuses a state topic that would expire', async () => {
