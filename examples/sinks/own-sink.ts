@@ -16,7 +16,7 @@ export function ownSink<T>(db: Database, name: string): Sink<T> {
   let epoch: number | undefined;
   let fenced = false;
   const own = () => {
-    const slot = db.slots.get(name) ?? { epoch: 0, state: new Map() };
+    const slot: Slot = db.slots.get(name) ?? { epoch: 0, state: new Map() };
     epoch ??= slot.epoch + 1;
     fenced ||= slot.epoch > epoch;
     if (fenced) throw new PageSyncError('FENCED', `A newer runner has taken over ${name}.`);
