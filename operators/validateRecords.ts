@@ -5,6 +5,8 @@ import type { Page } from '../src/core/page.js';
 
 interface Issue {
   readonly message: string;
+  /** Valibot's own: the value as the failing check got it, which an earlier step may have trimmed or converted. */
+  readonly input?: unknown;
   readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[] | undefined;
 }
 
@@ -21,14 +23,14 @@ export interface RecordSchema<R> {
 const MAX_ISSUES = 3;
 const MAX_ISSUE_LENGTH = 200;
 
-function describe({ message, path = [] }: Issue, record: unknown): string {
+function describe({ message, path = [], input }: Issue, record: unknown): string {
   const keys = path.map((step) => (typeof step === 'object' ? step.key : step));
   const value = keys.reduce<unknown>(
     (parent, key) => (parent as Record<PropertyKey, unknown> | undefined)?.[key],
     record,
   );
   const where = keys.map(String).join('.');
-  return `${where && `${where}: `}${withoutValue(message, value)}`.slice(0, MAX_ISSUE_LENGTH);
+  return `${where && `${where}: `}${withoutValue(withoutValue(message, value), input)}`.slice(0, MAX_ISSUE_LENGTH);
 }
 
 /** Valibot, ArkType and custom messages quote what they were given, which may be a card number. */

@@ -114,3 +114,10 @@ test("later operators get the schema's type", async () => {
 test.each([undefined, {}, () => true])('refuses %s as a schema', (schema: any) => {
   expect(() => validateRecords(schema)).toThrow(/^validateRecords: .*Standard Schema/);
 });
+
+test('the cause leaves out a value that the schema had trimmed', async () => {
+  const schema = v.object({ card: v.pipe(v.string(), v.trim(), v.regex(/^5/)) });
+  const pages = cursorPaginate(pagesApi([[{ card: ' 4111111111111111 ' }]]).source, { next: 'next' });
+  const { error } = await run(pipe(pages, validateRecords(schema)), memorySink());
+  expect(error.message).toContain('card: Invalid format: Expected /^5/ but received a string)');
+});
