@@ -3,7 +3,7 @@ import type { Field, Fields, Untyped } from '../src/core/field.js';
 import { contentDigest } from '../src/core/json.js';
 import { KeyOrder, type KeyedRows } from '../src/core/keyed.js';
 import type { Key } from '../src/core/keys.js';
-import { checkOptions, toCount } from '../src/core/options.js';
+import { checkFlag, checkOptions, toCount } from '../src/core/options.js';
 import type { Pipeline } from '../src/core/page.js';
 import type { Step, StepContext } from '../src/core/pager.js';
 import { paginate } from '../src/core/paginate.js';
@@ -96,7 +96,7 @@ export function keysetPaginate<T, Body = Untyped>(
   options: KeysetOptions<NoInfer<T>, NoInfer<Body>>,
 ): Pipeline<T> {
   checkOptions(NAME, options, ['key', 'order', 'inclusive', 'hasMore', 'limit']);
-  const { inclusive = false } = options;
+  const inclusive = checkFlag(NAME, 'inclusive', options.inclusive);
   const order = new KeyOrder(NAME, options.key, options.order);
   const limit = options.limit === undefined ? undefined : toCount(NAME, 'limit', options.limit, 2);
   const readHasMore = options.hasMore === undefined ? undefined : hasMoreReader(NAME, options.hasMore);

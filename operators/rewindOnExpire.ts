@@ -1,7 +1,7 @@
 import { type Observable, defer, of, retry } from 'rxjs';
 import { CursorExpiredError, hasCode } from '../src/core/errors.js';
 import { readMark } from '../src/core/mark.js';
-import { checkOptions, toCount } from '../src/core/options.js';
+import { checkFlag, checkOptions, toCount } from '../src/core/options.js';
 import type { PageOperator } from '../src/core/page.js';
 import { type Failure, attachFailure, failureOf } from '../src/core/run.js';
 import { keepingSeal } from '../src/core/verbatim.js';
@@ -42,6 +42,7 @@ class RewindCount {
 export function rewindOnExpire(options: RewindOptions = {}): PageOperator {
   checkOptions('rewindOnExpire', options, ['maxRewinds', 'resync']);
   const maxRewinds = toCount('rewindOnExpire', 'maxRewinds', options.maxRewinds ?? 3, 0);
+  const resync = checkFlag('rewindOnExpire', 'resync', options.resync);
 
   const rewind = (error: unknown, count: RewindCount): Observable<unknown> => {
     const failure = failureOf(error);
@@ -53,7 +54,7 @@ export function rewindOnExpire(options: RewindOptions = {}): PageOperator {
       throw refusal;
     };
     const tokenDied = walk.syncToken !== undefined && walk.depth === 0;
-    if (tokenDied && !options.resync) {
+    if (tokenDied && !resync) {
       refuse(
         'The API no longer accepts the sync token. rewindOnExpire({ resync: true }) reads everything again, which can deliver records twice and misses deletes.',
       );

@@ -1,3 +1,4 @@
+import { warnOfMisfit } from './dedupe-warnings.js';
 import type { RecordEntry } from './entry.js';
 import { PageSyncError } from './errors.js';
 import { type FloorInput, nextFloor, reachOf, settledBelow } from './floor.js';
@@ -95,9 +96,8 @@ export class Dedupe {
     this.#remember(sifted.fresh, source, state);
     const { until: _, ...stored } = mark;
     state.set(...markChange({ ...stored, coverage: source.last ? undefined : mark.coverage } satisfies Mark));
-    this.#warn(sifted, page);
     const entries = sifted.fresh.map(({ entry }) => entry);
-    return {
+    const result: Page<T> = {
       ...withEntries(source, entries, sifted.rejected),
       state,
       lateness,
@@ -106,6 +106,8 @@ export class Dedupe {
       belowFloor: sifted.belowFloor,
       nearFloor: sifted.nearFloor,
     };
+    warnOfMisfit(result, mark, this.#rules.versioned);
+    return result;
   }
 
   #useScale(scale: Scale, walkStartedAt: number): void {
@@ -275,29 +277,6 @@ export class Dedupe {
       throw new PageSyncError(
         'STATE_LIMIT',
         `dedupeByWatermark would have to remember more than ${this.#rules.maxVersions} versions. Declare an order, shorten lookback, cut the range with backfill, or raise maxVersions.`,
-      );
-    }
-  }
-
-  #warn({ fresh, belowFloor }: Sifted<unknown>, { walk }: Page<unknown>): void {
-    const { scale, fractional, watermark, coverage } = this.#mark;
-    if (scale === 'time' && !fractional && !this.#rules.versioned && fresh.length > 0) {
-      this.#run.warn(
-        'COARSE_TIMES',
-        "Times are whole seconds, so a second change within one second would be missed. Set version to a revision field or to 'content'.",
-      );
-    }
-    if (scale === 'sequence' && watermark !== undefined && /^1\d{9}(\d{3})?$/.test(String(watermark / SECOND))) {
-      this.#run.warn(
-        'EPOCH_AS_SEQUENCE',
-        "The times look like epoch times, but are read as a sequence, with no since and no default lookback. If they are times, set unit to 's' or 'ms'.",
-      );
-    }
-    // Only in 'asc' order does the floor move during a walk, and so pass records that a rewind brings again.
-    if (belowFloor > 0 && walk.syncToken !== undefined && (walk.pass === 0 || coverage.order !== 'asc')) {
-      this.#run.warn(
-        'FEED_BELOW_FLOOR',
-        'The feed brought records older than the floor, which were not delivered. If its changes can carry old times, leave time out of dedupeByWatermark.',
       );
     }
   }

@@ -43,6 +43,12 @@ export function toChoice<const C extends string>(owner: string, option: string, 
   throw badOption(owner, option, `one of ${choices.map(show).join(', ')}`, value);
 }
 
+/** Refuses `'false'` and the like, which would otherwise count as true. */
+export function checkFlag(owner: string, option: string, value: boolean = false): boolean {
+  if (typeof value === 'boolean') return value;
+  throw badOption(owner, option, 'true or false', value);
+}
+
 export function checkFunction(owner: string, option: string, value: unknown): void {
   // The value is not shown: what was passed in its place may hold credentials.
   if (typeof value !== 'function') {

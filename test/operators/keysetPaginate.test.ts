@@ -150,6 +150,10 @@ describe('inclusive', () => {
     expect(await walk(byMinute, options)).toMatchObject({ error: undefined, got: [...'abc'] });
   });
 
+  test('takes no text for the flag', () => {
+    expect(() => keysetPaginate(fromTime([], 2), { key: 'ts', inclusive: 'false' as any })).toThrow('true or false');
+  });
+
   test('names an API that ignores the time', async () => {
     expect((await walk(async () => ({ records: [row('a', 1), row('b', 2)] }), options)).error.code).toBe(
       'PAGINATION_LOOP',
