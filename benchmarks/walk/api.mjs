@@ -4,8 +4,8 @@ import { createServer } from 'node:http';
 
 const PAGE = 500;
 const START = Date.UTC(2026, 0, 1);
-/** Records come in pairs with one time, ten records a second: a lookback of five minutes holds 3,000. */
-const timeOf = (n) => new Date(START + Math.floor(n / 2) * 200).toISOString();
+/** Records come in threes with one time, so ties straddle pages, and ten a second: a lookback of five minutes holds 3,000. */
+const timeOf = (n) => new Date(START + Math.floor(n / 3) * 300).toISOString();
 const idOf = (n) => `tx-${String(n).padStart(9, '0')}`;
 const tapOf = (n) =>
   `{"transaction_id":"${idOf(n)}","tap_timestamp":"${timeOf(n)}","card_token":"c${(n * 2654435761) % 1e10}",` +
@@ -32,7 +32,7 @@ const server = createServer((request, response) => {
   const [, records, latency, order] = url.pathname.split('/');
   const [after, since] = [url.searchParams.get('after_id'), url.searchParams.get('since')];
   const step = order === 'asc' ? 1 : -1;
-  const low = since ? Math.max(0, Math.ceil((Date.parse(since) - START) / 200) * 2) : 0;
+  const low = since ? Math.max(0, Math.ceil((Date.parse(since) - START) / 300) * 3) : 0;
   const from = after ? Number(after.slice(3)) + step : step > 0 ? low : records - 1;
   const left = Math.max(0, step > 0 ? records - from : from - low + 1);
   const count = Math.min(PAGE, left);
