@@ -29,6 +29,8 @@ export interface StoredDeadLetter {
   readonly id?: string | undefined;
   readonly time?: bigint | undefined;
   readonly cause: string;
+  /** Set when the sink refused the record, which has therefore passed every operator. */
+  readonly bySink?: true | undefined;
   readonly walk: number;
   /** Where the request for its page started. */
   readonly position?: unknown;
@@ -96,6 +98,7 @@ export function newDeadLetters(page: Page<unknown>, rejected: readonly Rejection
       id,
       time,
       cause: rejection.reason,
+      bySink: rejection.bySink,
       walk: page.walk.id,
       position: page.position,
       at: now,

@@ -13,6 +13,8 @@ import { type Walk, finishWalk, walkChange } from './walk.js';
 export interface Rejection {
   readonly entry: RecordEntry;
   readonly reason: string;
+  /** Set when the sink refused it, so that it has passed every operator. */
+  readonly bySink?: true | undefined;
 }
 
 /** What a paginator tells later operators about itself. */

@@ -102,7 +102,7 @@ class SinkTarget<T> implements Target<T> {
         const causes = new Map(error.rejected.map(({ entry, cause }) => [entry, cause]));
         const refused = entries.filter((entry: RecordEntry<T>) => causes.has(entry));
         if (refused.length === 0) throw error;
-        for (const entry of refused) rejected.push({ entry, reason: messageOf(causes.get(entry)) });
+        for (const entry of refused) rejected.push({ entry, reason: messageOf(causes.get(entry)), bySink: true });
         entries = entries.filter((entry) => !causes.has(entry));
         continue;
       }

@@ -23,6 +23,8 @@ export interface DeadLetter {
   readonly recordId: string | undefined;
   readonly time: string | number | undefined;
   readonly cause: string;
+  /** Only a record that the sink refused has passed every operator of the pipeline. */
+  readonly refusedBy: 'pipeline' | 'sink';
   /** When it was set aside, as an ISO time. */
   readonly at: string;
   /** The walk that read it, and where the request for its page started. */
@@ -63,6 +65,7 @@ function toLetter(id: string, stored: StoredDeadLetter, scale: Scale | undefined
     recordId: stored.id,
     time: stored.time === undefined || !scale ? undefined : formatPoint({ scale, ticks: stored.time }),
     cause: stored.cause,
+    refusedBy: stored.bySink ? 'sink' : 'pipeline',
     at: new Date(stored.at).toISOString(),
     walk: stored.walk,
     position: stored.position,

@@ -13,7 +13,8 @@ export interface ReplayOptions<T = Untyped> {
   readonly ids?: readonly string[] | undefined;
   /**
    * Makes the record to deliver. The pipeline's operators do not run again, so do their work here. A `BAD_RECORD` error
-   * keeps that letter; any other ends the replay with nothing delivered. Default: the record goes as it was stored.
+   * keeps that letter; any other ends the replay with nothing delivered. Default: a record that the sink refused goes
+   * as it was stored, and one that the pipeline refused stays.
    */
   readonly fix?: ((record: Untyped, letter: DeadLetter) => T | PromiseLike<T>) | undefined;
   /** Also delivers letters that are superseded. Default: false. */
@@ -34,7 +35,10 @@ const NAME = 'replayDeadLetters';
 function obstacle({ letter }: Held, { fix, force }: ReplayOptions<unknown>): string | undefined {
   if (letter.superseded && !force)
     return 'this version or a later one has been delivered since; discard it, or use force';
-  return letter.lossy && !fix ? 'only a description of the record was stored; use fix to rebuild it' : undefined;
+  if (fix) return undefined;
+  if (letter.lossy) return 'only a description of the record was stored; use fix to rebuild it';
+  if (letter.refusedBy === 'sink') return undefined;
+  return "it has not passed the pipeline's later operators, which may redact it; do their work in fix, or let fix return it as it is";
 }
 
 /** The entry to deliver, or the reason why there is none. */
@@ -107,7 +111,7 @@ async function replay<T>(store: Store<T>, options: ReplayOptions<T>): Promise<Re
 
 /**
  * Delivers dead letters and removes them, in one commit, oldest first and under their own idempotency keys. A letter
- * stays if it is superseded, or if `fix` or the sink refuses it.
+ * stays if it is superseded, if it needs a `fix` and there is none, or if `fix` or the sink refuses it.
  *
  * Only the newest sink value can commit, so a replay fences running writers, unless it finds nothing to try. To replay
  * beside a `sync` of the same process without stopping it, pass the very sink value that it uses.

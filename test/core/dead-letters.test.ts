@@ -36,6 +36,7 @@ test('the failing record is stored with its cause and position, and the rest is 
     at: T(1000),
     walk: 1,
     superseded: false,
+    refusedBy: 'pipeline',
   });
   expect([JSON.stringify(letter!.position), others]).toEqual([expect.stringContaining(`["${T(2)}","b"]`), []]);
 });

@@ -6,6 +6,7 @@ import {
   dedupeByWatermark,
   discardDeadLetters,
   listDeadLetters,
+  mapRecords,
   memorySink,
   replayDeadLetters,
 } from 'rx-pagesync';
@@ -16,6 +17,7 @@ import { refuseBad, stream, tamper } from './support.js';
 const ON = { deadLetters: true };
 const bad = (id: string, n: number) => row(id, n, { bad: true });
 const fix = ({ id, ts }: any) => ({ id, ts });
+const asItIs = (record: any) => record;
 const held = async (sink) => (await listDeadLetters(sink)).map(({ record }) => record.id);
 
 /** `a` and `c` are held, and still within the lookback. */
@@ -42,10 +44,10 @@ test('a record with no time, which every walk sets aside anew, is replayed once 
   );
   const sink = memorySink();
   await run(pipeline, sink, ON);
-  const { replayed, unchecked } = await replayDeadLetters(sink);
+  const { replayed, unchecked } = await replayDeadLetters(sink, { fix: asItIs });
   expect([replayed.length, unchecked]).toEqual([2, [replayed[1]]]);
   await run(pipeline, sink, ON);
-  expect((await replayDeadLetters(sink)).replayed).toEqual([]);
+  expect((await replayDeadLetters(sink, { fix: asItIs })).replayed).toEqual([]);
   expect(sink.records).toEqual([{ id: 'a' }, { name: 'x' }]);
   expect(await listDeadLetters(sink)).toMatchObject([{ superseded: true }, { superseded: true }]);
 });
@@ -63,10 +65,28 @@ test("a letter goes under its version's id, time and key, in the commit that rem
   ]);
 });
 
+test('without fix, only a record that has passed the whole pipeline is delivered', async () => {
+  const page = [{ id: 'timeless', card: '4111' }, row('refused', 1, { card: '4222' })];
+  const pipeline = pipe(
+    cursorPaginate<any>(pagesApi([page]).source, { next: 'next' }),
+    dedupeByWatermark({ time: 'ts', id: 'id' }),
+    mapRecords(({ id }) => ({ id })),
+  );
+  const sink = memorySink();
+  const commit = async (one) => {
+    if (one.entries.length > 0) throw new RejectedEntriesError([{ entry: one.entries[0], cause: 'too large' }]);
+    return sink.commit(one);
+  };
+  await run(pipeline, { ...sink, commit }, ON);
+  expect((await replayDeadLetters(sink)).kept).toMatchObject([{ reason: expect.stringContaining('may redact it') }]);
+  expect(sink.records).toEqual([{ id: 'refused' }]);
+  expect(await listDeadLetters(sink)).toMatchObject([{ recordId: 'timeless', refusedBy: 'pipeline' }]);
+});
+
 test('a reply that is lost doubles nothing', async () => {
   const { sink } = await poisoned();
   const commit = (one) => sink.commit(one).then(() => Promise.reject(new Error('ECONNRESET')));
-  expect((await replayDeadLetters({ ...sink, commit })).replayed).toHaveLength(2);
+  expect((await replayDeadLetters({ ...sink, commit }, { fix })).replayed).toHaveLength(2);
   expect(ids(sink.records)).toEqual(['b', 'a', 'c']);
 });
 
@@ -81,10 +101,10 @@ test('a sync on the same sink value goes on, and one on another is fenced', asyn
   const { api, pipeline, sink, letters } = await poisoned();
   api.rows.push(row('d', 991), row('e', 992));
   const requests = api.requests.length;
-  api.before = (count) => count === requests + 2 && replayDeadLetters(sink, { ids: [letters[0]!] });
+  api.before = (count) => count === requests + 2 && replayDeadLetters(sink, { fix, ids: [letters[0]!] });
   expect((await run(pipeline, sink, ON)).report.done).toBe(true);
   expect(ids(sink.records).join('')).toBe('bade');
-  await replayDeadLetters(sink.fork());
+  await replayDeadLetters(sink.fork(), { fix });
   expect((await run(pipeline, sink, ON)).error.code).toBe('FENCED');
 });
 
@@ -96,7 +116,7 @@ test('a superseded letter stays, and fences nobody, unless it is forced', async 
     letters.map((id) => ({ id, reason: expect.stringContaining('later one') })),
   );
   expect((await run(pipeline, sink, ON)).error).toBeUndefined();
-  expect((await replayDeadLetters(sink, { force: true })).replayed).toEqual(letters);
+  expect((await replayDeadLetters(sink, { fix, force: true })).replayed).toEqual(letters);
 });
 
 test('versions of one record go oldest first, and one that is left behind is superseded', async () => {
@@ -108,7 +128,7 @@ test('versions of one record go oldest first, and one that is left behind is sup
   const sink = memorySink();
   await run(pipeline, sink, ON);
   const [, second, third] = await listDeadLetters(sink);
-  await replayDeadLetters(sink, { ids: [third!.id, second!.id] });
+  await replayDeadLetters(sink, { fix: asItIs, ids: [third!.id, second!.id] });
   expect(sink.records).toEqual([bad('a', 2), bad('a', 3)]);
   expect(await listDeadLetters(sink)).toMatchObject([{ record: bad('a', 1), superseded: true }]);
 });

@@ -21,6 +21,8 @@ import { connect } from '../support/redis-clients.js';
 import { redisServer, startRedis } from '../support/redis.js';
 import { refuseBad, stream } from './support.js';
 
+const fix = (record: unknown) => record;
+
 async function operate(fixture: SinkFixture) {
   const { pipeline } = stream([row('a', 100), row('b', 200, { bad: true }), row('c', 300)]);
   const sink = () => fixture.create('main');
@@ -35,7 +37,7 @@ async function operate(fixture: SinkFixture) {
 
   await resetState(sink(), { to: T(300) });
   expect(await sync(writer)).toBe('FENCED');
-  for (const expected of [1, 0]) expect((await replayDeadLetters(sink())).replayed).toHaveLength(expected);
+  for (const expected of [1, 0]) expect((await replayDeadLetters(sink(), { fix })).replayed).toHaveLength(expected);
   expect(await sync()).toBeUndefined();
   expect(ids(await fixture.records())).toEqual(['a', 'c', 'b', 'c']);
 
@@ -44,7 +46,7 @@ async function operate(fixture: SinkFixture) {
   const refused = pipe(cursorPaginate(pagesApi([many]).source, { next: 'next' }), refuseBad());
   await resetState(sink());
   await run(refused, sink(), { deadLetters: { maxShare: 1 } });
-  expect((await replayDeadLetters(sink())).replayed).toHaveLength(10_000);
+  expect((await replayDeadLetters(sink(), { fix })).replayed).toHaveLength(10_000);
   expect([(await fixture.records()).length, (await readStatus(sink())).deadLetters]).toEqual([10_004, 0]);
 }
 
