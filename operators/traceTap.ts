@@ -8,8 +8,8 @@ import { type Outlet, type TraceTarget, outletOpener } from '../src/trace/write/
 export interface TraceOptions {
   /**
    * The dotted paths to keep of each record. A body is then cut down to `{ items, next_cursor, has_more, total }`, and
-   * request bodies and the bodies of failed attempts are left out. So is the query of a request by a key that is not
-   * among them. Default: everything is kept.
+   * request bodies and the bodies of failed attempts are left out. So are the path and the query of a request by a key
+   * that is not among them. Default: everything is kept.
    */
   readonly fields?: readonly string[] | undefined;
 }
@@ -79,8 +79,8 @@ class Tap<T> {
 
 /**
  * Records every request as a line of PageTrace JSONL v1, failed attempts included, for `pagesync check` to audit. It
- * writes what the API sent, wherever it stands in the pipeline. Request headers are never written, and `httpSource`
- * removes its secrets from the rest.
+ * writes what the API sent, wherever it stands in the pipeline, so use `fields`, not `mapRecords`, to keep data out.
+ * Request headers are never written, and `httpSource` removes its secrets from the rest.
  *
  * A page goes on only once its lines are written, so the trace covers every commit and a slow target slows the walk. A
  * target that fails ends the run with `TRACE_FAILED`. A file is appended to, also by several runs or processes at once,

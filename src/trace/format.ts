@@ -6,6 +6,9 @@ export const NOTES_FORMAT = 1;
 /** How each of our lines starts, which tells one that a crash has cut short from any other broken line. */
 export const LINE_START = '{"v":1,"pagesync":{';
 
+/** Stands for a field that the pipeline reads with a function. */
+export const FUNCTION_FIELD = '(function)';
+
 /** Which pass of which walk a line belongs to. */
 export interface TracePlace {
   readonly v: number;
@@ -33,7 +36,7 @@ export interface TraceNotes extends TracePlace {
   readonly stop?: string | undefined;
   /** The paginator's request, without its signal. */
   readonly position?: Readonly<Record<string, Untyped>> | undefined;
-  /** Digests of the stored position before and after a page. */
+  /** Digests of the stored position before and after a page, unless it holds a key that is not among `fields`. */
   readonly from?: string | undefined;
   readonly to?: string | undefined;
   /** The token that a page of `cursorPaginate` handed out. */
@@ -47,6 +50,7 @@ export interface TraceNotes extends TracePlace {
   /** The fields that were kept, if not all. */
   readonly fields?: readonly string[] | undefined;
   readonly id?: readonly string[] | undefined;
+  /** A path, or `(function)`. */
   readonly time?: string | undefined;
   readonly key?: readonly string[] | undefined;
   readonly order?: 'asc' | 'desc' | undefined;

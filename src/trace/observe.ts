@@ -1,12 +1,15 @@
 import LinkHeader from 'http-link-header';
 import { type Getter, type Untyped, getter } from '../core/field.js';
-import { stringifyJson } from '../core/json.js';
+import { contentDigest, stringifyJson } from '../core/json.js';
 import { type Key, keyReader, stepBetween } from '../core/keys.js';
-import type { TraceNotes } from './format.js';
+import { FUNCTION_FIELD, type TraceNotes } from './format.js';
 import { type Ids, NO_IDS, toIds } from './ids.js';
 import type { Preset, Settings } from './options.js';
-import type { Exchange } from './read/exchange.js';
+import { type Exchange, badTrace } from './read/exchange.js';
 import { type KeyPair, type KeyRun, type Scalar, type Step, toScalar } from './walk.js';
+
+/** Four times what Node accepts of all headers together. The parser's time grows with the square of the length. */
+const MAX_LINK_KIB = 64;
 
 const PRESET_OF = new Map<string, Preset>([
   ['keysetPaginate', 'keyset'],
@@ -33,10 +36,13 @@ function normalUrl(address: string, base?: string): string {
   return url.href;
 }
 
-function nextLink({ link, request }: Exchange): Scalar | undefined {
+function nextLink({ line, link = '', request }: Exchange): Scalar | undefined {
+  if (link.length > MAX_LINK_KIB * 1024) {
+    throw badTrace(`The Link header of line or entry ${line} is longer than ${MAX_LINK_KIB} KiB, which is the limit.`);
+  }
   let links: LinkHeader;
   try {
-    links = LinkHeader.parse(link ?? '');
+    links = LinkHeader.parse(link);
   } catch {
     return undefined;
   }
@@ -77,7 +83,10 @@ function itemsOf({ body, notes }: Exchange, { given, select }: Settings): readon
 function identifier(notes: TraceNotes | undefined, { given, select }: Settings): Getter {
   const fields = notes?.id ? [...notes.id, notes.time ?? []].flat() : notes?.key;
   if (given.id || !fields?.length) return notes?.time && !given.id ? () => undefined : select.id;
-  const getters = fields.map((field) => getter('', '', field));
+  // A time that a function read cannot be found again, but the whole record changes with it.
+  const getters = fields.map((field) =>
+    field === FUNCTION_FIELD && !notes?.fields ? contentDigest : getter('', '', field),
+  );
   if (getters.length === 1) return getters[0]!;
   return (item) => {
     const parts = getters.map((get) => get(item));

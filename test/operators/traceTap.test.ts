@@ -11,6 +11,7 @@ import {
   keysetPaginate,
   mapRecords,
   memorySink,
+  offsetPaginate,
   pageBudget,
   readPages,
   rewindOnExpire,
@@ -176,6 +177,29 @@ describe('fields', () => {
     expect(server.requests[1]!.query.after).toBe(CARD);
     expect(read(file)).toHaveLength(2);
     expect(readFileSync(file, 'utf8')).not.toContain(CARD);
+  });
+
+  test('keeps such a key out of the path, however it is spelled there', async () => {
+    const server = await serve(() => ({ body: server.requests.length > 1 ? [] : [{ id: 1, pan: CARD }] }));
+    const source = httpSource({ url: ({ after }) => `${server.url}/cards/after-${after?.[0] ?? 0}.json` });
+    const file = tempFile();
+    await run(pipe(keysetPaginate<any>(source, { key: 'pan' }), traceTap(file, { fields: ['id'] })), memorySink());
+    expect(outcomes(read(file))).toEqual(['page 200', 'page 200']);
+    expect(readFileSync(file, 'utf8')).not.toContain(CARD);
+  });
+
+  test.each([
+    ['keysetPaginate', (source: any) => keysetPaginate<any>(source, { key: 'pan' })],
+    ['offsetPaginate', (source: any) => offsetPaginate<any>(source, { key: 'pan', limit: 5 })],
+  ])('writes nothing for %s that a guess at such a key could be tried against', async (_, paginator) => {
+    const traceOf = async (pan: string) => {
+      const source = async ({ after, offset = 0 }: any) => ({ records: after || offset ? [] : [{ id: 1, pan }] });
+      const file = tempFile();
+      await run(pipe(paginator(source), traceTap(file, { fields: ['id'] })), memorySink());
+      expect(outcomes(read(file))[0]).toBe('page 200');
+      return readFileSync(file, 'utf8').replace(/"(session|startedAt|durationMs)":[^,]*/g, '');
+    };
+    expect(await traceOf(CARD)).toBe(await traceOf('4242424242424242'));
   });
 });
 

@@ -92,6 +92,24 @@ describe('with no options, there is no false alarm from', () => {
     expect((await check(lines)).findings).toEqual([]);
   });
 
+  test.each([byCursor, byKey])('a record that is updated during the walk, its time read by a function', async (by) => {
+    const [api, { lines, tap }] = [listApi(rows(4)), recorder()];
+    api.before = (count) => count === 2 && (api.rows[0] = row('r0', 50));
+    await run(pipe(by(api.source), dedupeByWatermark<Row>({ time: ({ ts }) => ts, id: 'id' }), tap), memorySink());
+    expect(ids(lines.flatMap(({ response }) => response.body.items))).toEqual(['r0', 'r1', 'r2', 'r3', 'r0']);
+    expect((await check(lines)).findings).toEqual([]);
+  });
+
+  test('a resume by a key that is not among the fields', async () => {
+    const { lines, tap } = recorder({ fields: ['id'] });
+    const [pipeline, sink] = [pipe(byKey(listApi(rows(8)).source), tap, crashOn(2)), memorySink<Row>()];
+    await run(pipeline, sink);
+    await run(pipeline, sink);
+    const report = await check(lines);
+    expect(report.activity.resumes).toBe(1);
+    expect(report.findings.filter(({ severity }) => severity !== 'INFO')).toEqual([]);
+  });
+
   test('a rival that rewinds too, and is then fenced', async () => {
     const { lines, tap } = recorder();
     await run(pipe(byCursor(listApi(rows(6)).source), tap), memorySink());
@@ -207,6 +225,16 @@ describe('with no options, it finds', () => {
     const { lines, tap } = recorder();
     const api = pagesApi([rows(2), [row('r1', 1), row('r2', 2)]]);
     await run(pipe(byCursor(api.source), tap, dedupe()), memorySink());
+    expect(brief(await check(lines))).toEqual(['PROVEN DUPLICATE_ITEM_ACROSS_PAGES 0,1']);
+  });
+
+  test('a record that comes twice unchanged, its time read by a function', async () => {
+    const { lines, tap } = recorder();
+    const api = pagesApi([[row('a', 1)], [row('a', 1), row('b', 2)]]);
+    await run(
+      pipe(byCursor(api.source), dedupeByWatermark<Row>({ time: ({ ts }) => ts, id: 'id' }), tap),
+      memorySink(),
+    );
     expect(brief(await check(lines))).toEqual(['PROVEN DUPLICATE_ITEM_ACROSS_PAGES 0,1']);
   });
 

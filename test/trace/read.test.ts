@@ -87,6 +87,20 @@ describe('JSONL', () => {
       await expect(check(nested(levels))).rejects.toMatchObject(refusal(/^Line 1 nests more than 500 levels/));
   });
 
+  test('counts the levels inside items too, however deep those lie', async () => {
+    const body = `${'{"a":'.repeat(496)}[{"id":1,"b":[[]]}]${'}'.repeat(496)}`;
+    const text = `{"v":1,"request":{"url":"/"},"response":{"status":200,"body":${body}}}\n`;
+    await expect(check(text, { items: `$${'.a'.repeat(496)}` })).rejects.toMatchObject(refusal(/more than 500 levels/));
+  });
+
+  test('takes a Link header of 64 KiB, and refuses a longer one', async () => {
+    const linked = (size: number) => [line('', [1], {}, { headers: { link: '<?p=2>; rel=next'.padStart(size) } })];
+    expect(brief(await check(linked(2 ** 16), { preset: 'link' }))).toEqual(['PROVEN TRACE_ENDS_WITH_CONTINUATION 0']);
+    await expect(check(linked(2 ** 16 + 1), { preset: 'link' })).rejects.toMatchObject(
+      refusal(/^The Link header of line or entry 1 is longer than 64 KiB/),
+    );
+  });
+
   test('refuses an endless line without reading on, and closes the stream', async () => {
     const chunk = Buffer.alloc(2 ** 24, 'x');
     const endless = new Readable({ read: () => void endless.push(chunk) });

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Untyped } from '../../core/field.js';
 import { LINE_START } from '../format.js';
 import type { Settings } from '../options.js';
-import { type Exchange, type Receiver, badTrace, isObject, linkOf, queryOf, tryJson } from './exchange.js';
+import { type Exchange, MAX_DEPTH, type Receiver, badTrace, isObject, linkOf, queryOf, tryJson } from './exchange.js';
 import { readNotes } from './notes.js';
 import { PLACEHOLDER, Skimmer } from './skim.js';
 
@@ -77,7 +77,9 @@ type LineParser = (text: string, where: string) => { record: unknown; skimmed?: 
 function lineParser({ select, preset, given, ignoreNotes }: Settings): LineParser {
   const { items, id, next, total, hasMore } = select;
   const plain = [items, next, total, hasMore].every(({ names }) => names) && preset !== 'keyset' && !given.key;
-  const skimmer = plain && id.names?.length === 1 ? new Skimmer(items.names!.at(-1)!, id.names[0]!) : undefined;
+  // The levels inside skimmed items are not counted, so they must lie well short of the limit.
+  const shallow = plain && items.names!.length < MAX_DEPTH / 2;
+  const skimmer = shallow && id.names?.length === 1 ? new Skimmer(items.names!.at(-1)!, id.names[0]!) : undefined;
   return (text, where) => {
     const skim = ignoreNotes || !text.startsWith(LINE_START) ? skimmer?.skim(text) : undefined;
     const record: Untyped = skim && tryJson(skim.rest, where);

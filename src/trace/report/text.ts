@@ -3,7 +3,10 @@ import type { Finding, TraceReport } from './types.js';
 
 const MAX_VALUE = 200;
 
-/** Spells out what would steer a terminal, reorder text or be illegal in XML. */
+/**
+ * Spells out what would steer a terminal, reorder text or be illegal in XML. The result is one line, and one line of
+ * JSON keeps its value.
+ */
 export function printable(text: string): string {
   return text.replace(/[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\ufffe\uffff]/gu, (character) =>
     character

@@ -9,9 +9,9 @@ import type { Session } from '../../core/session.js';
 import { headerOf } from '../../core/source.js';
 import { encodeState, readMeta } from '../../core/state.js';
 import type { Walk } from '../../core/walk.js';
-import { NOTES_FORMAT, type TraceLine, type TraceNotes, type TracePlace } from '../format.js';
+import { FUNCTION_FIELD, NOTES_FORMAT, type TraceLine, type TraceNotes, type TracePlace } from '../format.js';
 import { type BodyView, type Picker, picker, rebuiltBody, wholeBody } from './body.js';
-import { withoutHiddenKey, withoutSecrets } from './secrets.js';
+import { hidesKey, withoutKey, withoutSecrets } from './secrets.js';
 
 /** The address of a request that a source other than `httpSource` made. */
 const NO_URL = 'source:';
@@ -38,7 +38,7 @@ function shortDigest(value: unknown): string | undefined {
 
 /** A function has no name that a reader of the trace could follow. */
 function paths(fields: readonly unknown[] | undefined): string[] | undefined {
-  return fields?.every((field) => typeof field === 'string' && field !== '(function)')
+  return fields?.every((field) => typeof field === 'string' && field !== FUNCTION_FIELD)
     ? (fields as string[])
     : undefined;
 }
@@ -52,7 +52,7 @@ function describe({ run, pager, walk }: Origin): { list: string; layout: Layout 
     list: shortDigest([identity.source, identity.paginator, (walk ?? run.session.settings).until])!,
     layout: {
       id: paths(dedupe.id),
-      time: paths([dedupe.time])?.[0],
+      time: dedupe.time,
       key: paths(pager.key),
       order: pager.direction ?? (['asc', 'desc'].includes(dedupe.order) ? dedupe.order : undefined),
       overlaps,
@@ -116,10 +116,11 @@ export class LineMaker {
     const attempts = all.filter((attempt) => !this.#written.has(attempt));
     if (attempts.length === 0) return [];
     const { list, layout } = describe(origin);
+    const hidden = hidesKey(origin.pager, this.#fields);
     return attempts.map((attempt) => {
       this.#written.add(attempt);
       const { outcome, startedAt, durationMs, waitedMs, error } = attempt;
-      return this.#line(this.#fields ? withoutHiddenKey(attempt, origin.pager, this.#fields) : attempt, {
+      return this.#line(hidden && origin.pager.name === 'keysetPaginate' ? withoutKey(attempt) : attempt, {
         ...placeOf(origin, list, attempt),
         outcome: outcome === 'ok' ? 'dropped' : outcome,
         startedAt,
@@ -128,6 +129,8 @@ export class LineMaker {
         // A message can quote the body.
         error: this.#pick && !/^[A-Za-z_]+$/.test(error ?? '') ? undefined : error,
         ...(attempt === last && ofLast),
+        // A card number has few enough values to be found from its digest.
+        ...(hidden && { from: undefined, to: undefined }),
         ...(outcome === 'ok' && { ...layout, fields: this.#fields }),
       });
     });

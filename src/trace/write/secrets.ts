@@ -36,17 +36,19 @@ export function withoutSecrets(text: string, redact: Redact | undefined): string
   } satisfies TraceLine);
 }
 
-/** A request by key quotes a record. Unless the whole key is among the kept fields, it loses that key and its query. */
-export function withoutHiddenKey(attempt: Attempt, { name, key = [] }: PagerInfo, kept: readonly string[]): Attempt {
-  if (name !== 'keysetPaginate' || key.every((field) => kept.includes(field as string))) return attempt;
+/** Whether the paginator's positions hold a field that is not to be written. */
+export function hidesKey({ key = [] }: PagerInfo, kept: readonly string[] | undefined): boolean {
+  return kept !== undefined && !key.every((field) => kept.includes(field as string));
+}
+
+/** A request by key quotes a record, and can do so in any spelling, anywhere in its address or in a `Link` header. */
+export function withoutKey(attempt: Attempt): Attempt {
   const { request, http, response } = attempt;
-  const parts = new Set(request.after?.map((part) => encodeURIComponent(String(part))));
-  const url = http?.url.split('?')[0]!.replace(/[^/]+/g, (segment) => (parts.has(segment) ? '-' : segment));
   const { after: _, ...rest } = request;
   return {
     ...attempt,
     request: rest,
-    http: http && { ...http, url: url!, headers: {} },
+    http: http && { ...http, url: /^[^/]*\/\/[^/?#]*/.exec(http.url)?.[0] ?? '', headers: {} },
     response: response && { ...response, headers: {} },
   };
 }
