@@ -3,7 +3,7 @@ import { stringifyJson } from '../core/json.js';
 import { type DeadLetter, discardDeadLetters, listDeadLetters } from '../ops/dead-letters.js';
 import { type ReplayResult, replayDeadLetters } from '../ops/replay.js';
 import { EXIT } from './exit.js';
-import { moduleArgument, withModule } from './module.js';
+import { moduleCommand, withModule } from './module.js';
 import { columns, count, print, printError, printJson } from './output.js';
 import { timeoutOption, within } from './time-flags.js';
 
@@ -32,9 +32,8 @@ function collect(id: string, earlier: readonly string[] = []): string[] {
 }
 
 function listCommand(): Command {
-  return new Command('list')
+  return moduleCommand('list')
     .description('show the dead letters, oldest first; changes nothing')
-    .addArgument(moduleArgument())
     .option('--json', 'print one JSON object a line, with the whole record')
     .addOption(timeoutOption())
     .action((path: string, { json, timeout }: { json?: true; timeout: number }) =>
@@ -48,9 +47,8 @@ function listCommand(): Command {
 }
 
 function replayCommand(): Command {
-  return new Command('replay')
+  return moduleCommand('replay', 'sink, and perhaps fix')
     .description("deliver dead letters through the module's fix, not its pipeline; fences running writers")
-    .addArgument(moduleArgument('sink, and perhaps fix'))
     .option('--id <id>', 'only this letter; can be repeated (default: all)', collect)
     .option('--force', 'also deliver those that are superseded')
     .option('--json', 'print one JSON object')
@@ -65,9 +63,8 @@ function replayCommand(): Command {
 }
 
 function discardCommand(): Command {
-  return new Command('discard')
+  return moduleCommand('discard')
     .description('delete dead letters for good; fences running writers')
-    .addArgument(moduleArgument())
     .requiredOption('--id <id>', 'the letter to delete; can be repeated', collect)
     .option('-y, --yes', 'do it')
     .action((path: string, { id, yes }: { id: string[]; yes?: true }) =>

@@ -1,12 +1,15 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
-import { checkCommand } from './check.js';
-import { deadLettersCommand } from './dead-letters.js';
 import { EXIT, exit, exitCodeOf, printFailure } from './exit.js';
-import { resetCommand } from './reset.js';
-import { runCommand } from './run.js';
-import { statusCommand } from './status.js';
+
+const COMMANDS = new Map<string, () => Promise<Command>>([
+  ['run', async () => (await import('./run.js')).runCommand()],
+  ['status', async () => (await import('./status.js')).statusCommand()],
+  ['reset', async () => (await import('./reset.js')).resetCommand()],
+  ['dead-letters', async () => (await import('./dead-letters.js')).deadLettersCommand()],
+  ['check', async () => (await import('./check.js')).checkCommand()],
+]);
 
 /** Commander would exit by itself, with the code that here means "incomplete". */
 function throwOnExit(command: Command): Command {
@@ -20,12 +23,11 @@ const program = new Command('pagesync')
   .description('Run, inspect, repair and audit a sync of a paginated API.')
   .version(version)
   // Or else the id of a dead letter that begins with -V would print the version.
-  .enablePositionalOptions()
-  .addCommand(runCommand())
-  .addCommand(statusCommand())
-  .addCommand(resetCommand())
-  .addCommand(deadLettersCommand())
-  .addCommand(checkCommand());
+  .enablePositionalOptions();
+
+// Only the command that was named is loaded, as start-up is a good part of the time that a check takes.
+const named = COMMANDS.get(process.argv[2] ?? '');
+for (const load of named ? [named] : COMMANDS.values()) program.addCommand(await load());
 
 // A reader that leaves early, as `head` does, is no reason to stop a sync or to fail.
 for (const stream of [process.stdout, process.stderr]) {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { Argument } from 'commander';
+import { Command } from 'commander';
 import { PageSyncError, messageOf } from '../core/errors.js';
 import type { Untyped } from '../core/field.js';
 import { checkFunction } from '../core/options.js';
@@ -22,8 +22,20 @@ export interface SyncModule {
   readonly close?: () => unknown;
 }
 
-export function moduleArgument(exports: string = 'sink'): Argument {
-  return new Argument('<module>', `a JavaScript or TypeScript file that exports ${exports}`);
+/** Error messages name a command without its module, and whoever syncs from a script has none yet. */
+const MODULE_HELP = `
+<module> is the path of a file of yours that exports the sink, and starts no sync itself. For example, sink.mjs:
+
+  import { fileSink } from 'rx-pagesync';
+  export const sink = fileSink('taps.jsonl'); // or redisSink(...): as your sync makes it, with the same name
+`;
+
+/** A command whose argument is a user's module. */
+export function moduleCommand(name: string, exports: string = 'sink'): Command {
+  return new Command(name)
+    .argument('<module>', `a JavaScript or TypeScript file that exports ${exports}`)
+    .addHelpText('after', MODULE_HELP)
+    .showHelpAfterError();
 }
 
 export function badModule(path: string, what: string, cause?: unknown): PageSyncError {

@@ -1,19 +1,5 @@
 import { stringifyJson } from '../core/json.js';
-
-/** What a terminal would obey, or would not show: control and format characters, and line separators. */
-const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-
-function escape(character: string): string {
-  return character
-    .split('')
-    .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
-    .join('');
-}
-
-/** The text on one line, with nothing in it that a terminal obeys. One line of JSON keeps its value. */
-export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, escape);
-}
+import { printable } from '../trace/report/text.js';
 
 export function print(...lines: readonly string[]): void {
   for (const line of lines) process.stdout.write(`${printable(line)}\n`);

@@ -1,7 +1,8 @@
 import { PageSyncError, messageOf } from '../core/errors.js';
 import type { Progress } from '../core/progress.js';
+import { printable } from '../trace/report/text.js';
 import { printFailure } from './exit.js';
-import { count, print, printError, printJson, printable } from './output.js';
+import { count, print, printError, printJson } from './output.js';
 
 /** What `pagesync run` says while it works. */
 export interface RunLog {

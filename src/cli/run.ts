@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import type { Observable } from 'rxjs';
 import { PageSyncError, hasCode, messageOf } from '../core/errors.js';
 import { MAX_TIMER_MS, checkOptions } from '../core/options.js';
@@ -8,7 +8,7 @@ import type { Progress } from '../core/progress.js';
 import type { sync as Sync } from '../core/sync.js';
 import { HttpError } from '../http/errors.js';
 import { EXIT, exitCodeOf } from './exit.js';
-import { badModule, moduleArgument, withModule } from './module.js';
+import { badModule, moduleCommand, withModule } from './module.js';
 import { parseDuration } from './time-flags.js';
 import { type RunLog, jsonLog, terminalLog } from './run-log.js';
 
@@ -80,9 +80,8 @@ async function runWalks(
 }
 
 export function runCommand(): Command {
-  return new Command('run')
+  return moduleCommand('run', 'pipeline and sink')
     .description("sync a module's pipeline into its sink")
-    .addArgument(moduleArgument('pipeline and sink'))
     .option('--every <duration>', 'walk again this long after each walk or retryable failure, as in 30s', parseDuration)
     .option('--json', 'print JSON lines on a terminal too')
     .option('--otel', 'report spans and metrics to the OpenTelemetry SDK that the module has registered')

@@ -1,7 +1,7 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import { stringifyJson } from '../core/json.js';
 import { type Status, readStatus } from '../ops/status.js';
-import { moduleArgument, withModule } from './module.js';
+import { moduleCommand, withModule } from './module.js';
 import { columns, count, duration, print, printJson } from './output.js';
 import { timeoutOption, within } from './time-flags.js';
 
@@ -32,9 +32,8 @@ function describe(status: Status): string[] {
 }
 
 export function statusCommand(): Command {
-  return new Command('status')
+  return moduleCommand('status')
     .description('show where a stream stands; changes nothing')
-    .addArgument(moduleArgument())
     .option('--json', 'print one JSON object')
     .addOption(timeoutOption())
     .action((path: string, { json, timeout }: { json?: true; timeout: number }) =>

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidArgumentError, Option } from 'commander';
 import { PageSyncError } from '../core/errors.js';
 import { type Duration, MAX_TIMER_MS, toMilliseconds } from '../core/options.js';
+import { toPoint } from '../core/time.js';
 
 /** In milliseconds. A bare number is refused, as it could mean seconds. */
 export function parseDuration(text: string): number {
@@ -12,6 +13,18 @@ export function parseDuration(text: string): number {
     // Reported below.
   }
   throw new InvalidArgumentError('It must be a duration with its unit, such as 500ms, 30s, 5m or 2h, of at most 24d.');
+}
+
+/** The library's own message would ask for a `Date`. */
+export function checkTime(text: string): string {
+  try {
+    toPoint('pagesync', 'a time', text);
+    return text;
+  } catch {
+    throw new InvalidArgumentError(
+      'It must be a date or an ISO 8601 time with its zone, such as 2025-03-01 or 2025-03-01T08:00Z, or a number for a sequence.',
+    );
+  }
 }
 
 export function timeoutOption(): Option {

@@ -164,7 +164,9 @@ function checkFits({ identity, mark }: Known, to: Point): void {
     throw new PageSyncError('BAD_OPTIONS', `${NAME}: ${message} If the pipeline has changed, add accept (--accept).`);
   };
   if (mark?.scale && mark.scale !== to.scale)
-    refuse(`to (${formatPoint(to)}) is a ${to.scale}, but the stored floor is a ${mark.scale}.`);
+    refuse(
+      `to (${formatPoint(to)}) is a ${to.scale}, but the stored floor is a ${mark.scale}. Give one like ${formatPoint({ scale: mark.scale, ticks: mark.floor ?? 0n })}.`,
+    );
   if (identity && !mark?.scale && !identity.dedupeByWatermark?.includes('"time":'))
     refuse('this stream has no floor to move, as its pipeline has no dedupeByWatermark({ time }).');
 }

@@ -2,7 +2,8 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
-import { duration, printable } from '../../src/cli/output.js';
+import { duration } from '../../src/cli/output.js';
+import { printable } from '../../src/trace/report/text.js';
 import { MAIN, moduleWith, pagesync } from './support.js';
 
 const SINK = "{ name: 'mine', open() {}, commit() {}, read: async () => ({ state: new Map() }) }";
@@ -15,6 +16,11 @@ test('the command is a script that knows its version', async () => {
 test.each([
   [[], /Usage: pagesync[^]*run[^]*status[^]*reset[^]*dead-letters[^]*check/],
   [['dead-letters', 'list'], /missing required argument 'module'/],
+  [
+    ['reset', '--accept'],
+    /missing required argument 'module'[^]*pagesync reset \[options\] <module>[^]*export const sink/,
+  ],
+  [['reset', 'taps.js', '--to', '2025-03-01 08:00'], /with its zone, such as 2025-03-01 or 2025-03-01T08:00Z/],
   [['run', 'taps.js', '--every', '30'], /must be a duration with its unit/],
   [['status', 'nowhere.js'], /^BAD_OPTIONS: The module "nowhere.js" does not exist/],
 ])('pagesync %j exits 2', async (args, message) => {
@@ -60,13 +66,16 @@ test('a CommonJS module with only a sink is enough for status, under any file na
   });
 });
 
-test.each(['status', 'dead-letters list'])('%s gives up on a sink that does not answer', async (command) => {
-  const path = moduleWith(`export const sink = { ...${SINK}, read: () => new Promise(() => {}) }`);
-  expect(await pagesync([...command.split(' '), path, '--timeout', '50ms'])).toMatchObject({
-    code: 1,
-    stderr: expect.stringMatching(/^SINK_FAILED: The sink "mine" did not answer within 0.05s/),
-  });
-});
+test.each(['status', 'dead-letters list', 'reset --yes'])(
+  '%s gives up on a sink that does not answer',
+  async (command) => {
+    const path = moduleWith(`export const sink = { ...${SINK}, read: () => new Promise(() => {}) }`);
+    expect(await pagesync([...command.split(' '), path, '--timeout', '50ms'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^SINK_FAILED: The sink "mine" did not answer within 0.05s/),
+    });
+  },
+);
 
 test('printable leaves text alone, escapes the rest, and keeps the value of JSON', () => {
   const text = 'é日本😀 \u001b[2J\r\n\u009b\u202e\u2028\u{e0041}';
