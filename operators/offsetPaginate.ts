@@ -17,7 +17,7 @@ const NAME = 'offsetPaginate';
  *
  * Each request overlaps the one before, and rows are passed on only from a response that reaches back to the last key.
  * Otherwise the walk searches for that key, back or forward, in requests that grow with the logarithm of the shift.
- * The overlap is not passed on. The walk ends on a short page and an empty one after it, or on `hasMore`.
+ * The overlap is not passed on. The walk ends on a short page, read twice, and an empty one after it, or on `hasMore`.
  *
  * An API that ignores the offset or repeats its last page is a `PAGINATION_LOOP`, and one that sends a single row at a
  * time is a `BAD_RESPONSE`. Keys are checked as in `keysetPaginate`. `docs/offsets.md` is the manual.

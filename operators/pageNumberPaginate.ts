@@ -19,8 +19,8 @@ const NAME = 'pageNumberPaginate';
  * have both shown the same edge twice, in turn. After a shift the walk searches for the last key, back or forward, in
  * requests that grow with the logarithm of the shift. It ends on an empty page or on `hasMore`.
  *
- * One race remains: the list behind the reader shrinks, grows and shrinks again by the same number of rows, in step
- * with those four reads. `offsetPaginate` has none, so prefer it where the API takes an offset.
+ * One race remains: the list behind the reader shrinks and grows in turn, in step with those reads, so that a row is on
+ * the other page each time. `offsetPaginate` has no such race, so prefer it where the API takes an offset.
  *
  * An API that ignores the page number or repeats its last page is a `PAGINATION_LOOP`. Keys are checked as in
  * `keysetPaginate`. `docs/offsets.md` is the manual.

@@ -214,11 +214,28 @@ export class Healer<T> {
     return reached;
   }
 
-  /** A short page shows the end as it was then, and an empty one after it confirms that it was not merely short. */
+  /**
+   * A short page may be merely short, and the page after it empty because rows were deleted just then. So the rows
+   * before an empty page are read once more.
+   */
   #endsAfter(slot: number | undefined): boolean {
     if (slot === undefined) return false;
     const { before, after, agreed } = this.#seam(slot + 1);
-    return after?.length === 0 && agreed >= (before?.short ? 2 : STEADY);
+    if (after?.length === 0 && agreed >= (before?.short ? 3 : STEADY)) return true;
+    return this.#span > 1 && this.#stoppedTwice();
+  }
+
+  /** The end of a list that keeps shrinking is never at one offset twice, but it is at one key. */
+  #stoppedTwice(): boolean {
+    const { last } = this.#trail.findLast(({ length }) => length > 0) ?? {};
+    if (!last || this.#collation.compare(last, this.#after!) > 0) return false;
+    const isStop = (read: Sighting): boolean =>
+      sameKey(read.last, last) && (read.short || (read.at === 0 && !read.more && read.length < this.#list.limitAt(0)));
+    const isConfirmed = (read: Sighting, index: number): boolean => {
+      const next = this.#trail[index + 1];
+      return isStop(read) && next?.length === 0 && next.at === read.end;
+    };
+    return this.#trail.filter(isStop).length >= 2 && this.#trail.some(isConfirmed);
   }
 
   /** Throws if the walk is getting nowhere. */

@@ -30,22 +30,44 @@ test('syncs an HTTP API that answers past its end with an error', async () => {
   expect(await walk(orders)).toMatchObject({ got: range(1, 120), report: { done: true } });
 });
 
-test('overlaps by one row, and confirms a short page with an empty one', async () => {
+test('overlaps by one row, and confirms a short page with an empty one and a second read', async () => {
   const api = countedList(range(1, 25), 100);
   await walk(paginator(api.source, { limit: 10 }));
-  expect(api.asked).toEqual([0, 9, 18, 25]);
+  expect(api.asked).toEqual([0, 9, 18, 25, 20]);
 });
 
 test('advances by the rows received when the API caps the page size', async () => {
   const api = countedList(range(1, 25), 10);
   expect((await walk(paginator(api.source))).got).toEqual(range(1, 25));
-  expect(api.asked).toEqual([0, 9, 18, 25]);
+  expect(api.asked).toEqual([0, 9, 18, 25, 20]);
 });
 
 test('does not take a capped first page for the end when the rest slides under it', async () => {
   const api = countedList(range(1, 11), 10);
   api.before = (count) => count === 2 && api.keys.shift();
   expect((await walk(paginator(api.source))).got).toEqual(range(1, 11));
+});
+
+test('takes one request for an empty list, and three for less than a page', async () => {
+  const apis = [countedList([], 10), countedList(range(1, 5), 10)];
+  for (const api of apis) await walk(paginator(api.source, { limit: 10 }));
+  expect(apis.map(({ asked }) => asked)).toEqual([[0], [0, 4, 5]]);
+});
+
+test('does not take a short page for the end when a delete empties the next one', async () => {
+  const api = countedList(range(101, 105), 3);
+  api.before = (count) => {
+    api.size = count === 2 ? 2 : 3;
+    if (count === 3) api.keys.shift();
+  };
+  expect((await walk(paginator(api.source, { limit: 3 }))).got).toEqual(range(101, 105));
+});
+
+test('ends on a list that shrinks before every request', async () => {
+  const api = countedList(range(1, 500), 100);
+  api.before = (count) => count > 1 && api.keys.shift();
+  expect((await walk(paginator(api.source))).got).toEqual(range(1, 500));
+  expect(api.asked.length).toBeLessThan(15);
 });
 
 test('goes on through pages of any length', async () => {

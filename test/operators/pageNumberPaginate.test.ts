@@ -37,6 +37,19 @@ test('catches a row that slides back for one read and then forward again', async
   expect((await walk(paginator(api.source))).got).toEqual(range(1, 9));
 });
 
+test.each([
+  ['midway, by the same count', 9, [-1, 1, -1], [1, 2, 3, 5, 6, 7, 8, 9]],
+  ['midway, by other counts', 9, [-1, 2, -1], range(1, 9)],
+  ['at the end, by any counts', 4, [-1, 2, -2], [1, 2, 3]],
+])('meets its documented race when the list shrinks, grows and shrinks %s', async (_how, rows, shifts, got) => {
+  const api = countedList(range(1, rows), 3);
+  api.before = (count) => {
+    const shift = shifts[count - 2] ?? 0;
+    api.keys = shift > 0 ? [...range(1 - shift, 0), ...api.keys] : api.keys.slice(-shift);
+  };
+  expect((await walk(paginator(api.source))).got).toEqual(got);
+});
+
 test('takes an edited record that slid onto the next page for the same record', async () => {
   const api = countedList(range(1, 9), 3);
   api.before = (count) => count === 2 && api.keys.unshift(0);
