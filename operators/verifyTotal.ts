@@ -1,4 +1,13 @@
-import { type MonoTypeOperatorFunction, type ObservableInput, concatMap, filter, of, pipe } from 'rxjs';
+import {
+  type MonoTypeOperatorFunction,
+  type ObservableInput,
+  concatMap,
+  filter,
+  of,
+  pipe,
+  retry,
+  throwError,
+} from 'rxjs';
 import { PageSyncError } from '../src/core/errors.js';
 import {
   type AnyField,
@@ -13,9 +22,10 @@ import { contentDigest } from '../src/core/json.js';
 import { badOption, checkFunction, checkOptions, toChoice, toCount } from '../src/core/options.js';
 import type { Page } from '../src/core/page.js';
 import { type Run, failOnPage } from '../src/core/run.js';
+import type { Session } from '../src/core/session.js';
 import { show } from '../src/core/show.js';
 import { type PageRequest, type SourceResponse, headerOf } from '../src/core/source.js';
-import { Tally } from '../src/core/tally.js';
+import { type Recount, Tally } from '../src/core/tally.js';
 import { keepingSeal } from '../src/core/verbatim.js';
 import { idReader } from '../src/core/version.js';
 import { passRequest } from '../src/core/walk.js';
@@ -36,13 +46,13 @@ export interface VerifyTotalOptions<T> {
     | undefined;
   /** How many records the count may be off by, 0 or more. Default: 0. */
   readonly tolerance?: number | undefined;
-  /** What records that are missing from a steady total or a manifest lead to. Default: `'fail'`. */
+  /** What a shortfall leads to that no change of the list explains. Default: `'fail'`. */
   readonly action?: 'fail' | 'warn' | undefined;
   /** The most ids to remember, at least 1. A longer walk is not checked, and says so. Default: 2,000,000. */
   readonly maxIds?: number | undefined;
 }
 
-/** A count that does not add up. It is `firm` if no change that the API has shown can explain it. */
+/** A count that does not add up. It is `firm` if no change that has been seen explains it. */
 interface Finding {
   readonly code: 'TOTAL_MISMATCH' | 'TOTAL_UNCHECKED';
   readonly message: string;
@@ -50,6 +60,8 @@ interface Finding {
 }
 
 const NAME = 'verifyTotal';
+/** Thrown to read a range again. It never leaves the operator. */
+const READ_AGAIN = new Error('read again');
 
 function unchecked(reason: string): Finding {
   return { code: 'TOTAL_UNCHECKED', message: `${NAME} cannot vouch for the walk: ${reason}.` };
@@ -94,13 +106,47 @@ function againstTotal({ ids, totals }: Tally, where: string, tolerance: number):
   if (fixed || countsDown) {
     if (ids.size > first)
       return { code, message: `${read}, more than the API's total of ${first}. That total is capped or out of date.` };
-    const message = `${read}, but the API's total held at ${first}. Unless as many records came as went during the walk, a result cap or a shifting position has hidden the rest.`;
+    const message = `${read}, but the API's total held at ${first}.`;
     return { code, message, firm: true };
   }
   if (ids.size + fallen + tolerance >= first)
     return unchecked(`${read} of ${first} at its start, and the total did not hold still`);
   const message = `${read} of ${first} at the start of the walk, and the total was seen to fall by only ${fallen}. Changes that the API did not show could explain that, and so could a result cap.`;
   return { code, message };
+}
+
+/** A backfill's slice asks for more than it walks, and can give part of its range away. */
+function isPartOfSlice({ run, walk, cutShort }: Page<unknown>, { totals: { range } }: Tally): boolean {
+  const { since, until } = walk.query;
+  const isMoved = since?.ticks !== range.since?.ticks || until?.ticks !== range.until?.ticks;
+  return run.state.has('slice') && (cutShort === true || isMoved);
+}
+
+/**
+ * An insert behind the reader and a delete ahead of it leave the total as it was, and the count one short. So a
+ * shortfall stays firm only if one response shows it, or if the same query gives the same ids twice.
+ */
+function confirm(finding: Finding, page: Page<unknown>, tally: Tally): Finding | Recount {
+  const { run, walk } = page;
+  const saying = (more: string, firm: boolean): Finding => ({
+    ...finding,
+    message: `${finding.message} ${more}`,
+    firm,
+  });
+  if (walk.depth === 1) return saying('One response showed both, so the rest is hidden, as by a result cap.', true);
+  if (!run.has('dedupeByWatermark')) {
+    const more = `Either as many records came as went, or some are hidden. With dedupeByWatermark, ${NAME} reads the range again to tell which.`;
+    return saying(more, false);
+  }
+  const shortfall = tally.toShortfall(finding.message);
+  const before = tally.totals.shortfall;
+  if (before?.range !== shortfall.range) return { walk: walk.id, pass: walk.pass, shortfall };
+  return before.ids === shortfall.ids
+    ? saying('A second reading gave the same ids, so the rest is hidden, as by a result cap.', true)
+    : saying(
+        'A second reading gave other ids. Changes that cancel out explain that, and so does an unstable order.',
+        false,
+      );
 }
 
 function againstManifest(ids: ReadonlySet<string>, manifest: Manifest, tolerance: number): Finding | undefined {
@@ -125,9 +171,10 @@ function againstManifest(ids: ReadonlySet<string>, manifest: Manifest, tolerance
  * whatever other operators drop or change, and keeps its count across crashes and rewinds. Put it after
  * `dedupeByWatermark`, which can end a walk early.
  *
- * Fewer ids than a manifest, or than a total that was the same on every page, is a `TOTAL_MISMATCH`. The walk's last
- * page is then not committed, so the sync never says `done`. A total that moved proves nothing: a shortfall beyond its
- * falls, like a surplus, is only a `TOTAL_MISMATCH` warning, and a walk that cannot be judged is `TOTAL_UNCHECKED`.
+ * Fewer ids than a manifest is a `TOTAL_MISMATCH`. Fewer than a total that was the same on every page make the walk
+ * rewind and count again, and are that error if the same ids come twice. The walk's last page is then not committed, so
+ * the sync never says `done`. Any other shortfall that the total's falls do not explain, like a surplus, is only a
+ * `TOTAL_MISMATCH` warning, and a walk that cannot be judged is `TOTAL_UNCHECKED`.
  */
 export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTypeOperatorFunction<Page<T>> {
   checkOptions(NAME, options, ['id', 'total', 'header', 'manifest', 'tolerance', 'action', 'maxIds']);
@@ -144,6 +191,7 @@ export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTyp
   // A Set holds 2^24 entries at most.
   const maxIds = Math.min(toCount(NAME, 'maxIds', options.maxIds ?? 2_000_000, 1), 16_000_000);
   const byRun = new WeakMap<Run, Tally>();
+  const recounts = new WeakMap<Session, Recount>();
 
   const idsOf = (records: readonly unknown[]): string[] => {
     const ids = records.map(readId);
@@ -156,27 +204,41 @@ export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTyp
 
   const report = (page: Page<T>, finding: Finding | undefined): Page<T> => {
     if (finding?.firm && action === 'fail') {
-      const remedy = `The last page was not committed. Run "pagesync reset" to read the range again, or go on with action: 'warn'.`;
+      const remedy = `The last page was not committed. Give the paginator the API's cap, read the range anew with "pagesync reset", or go on with action: 'warn'.`;
       throw new PageSyncError('TOTAL_MISMATCH', `${NAME}: ${finding.message} ${remedy}`);
     }
     if (finding) page.run.warn(finding.code, finding.message);
     return page;
   };
 
+  const readAgain = ({ run: { session }, walk, attempts }: Page<T>, recount: Recount): ObservableInput<never> => {
+    recounts.set(session, recount);
+    session.rewind = { walk: walk.id, pass: walk.pass, resync: walk.syncToken === undefined };
+    session.rewinds++;
+    // The page is dropped, so the next one carries its tries to a trace.
+    session.attempts.unshift(...attempts);
+    return throwError(() => READ_AGAIN);
+  };
+
   const check = (page: Page<T>): ObservableInput<Page<T>> => {
     const { run, walk, response } = page;
     let tally = byRun.get(run);
     if (!tally) {
-      byRun.set(run, (tally = new Tally(run.state, walk)));
+      byRun.set(run, (tally = new Tally(run.state, walk, recounts.get(run.session))));
       if (tally.missedEnd) report(page, unchecked(`a later operator ended the one before; put ${NAME} after it`));
     }
     if (tally.ids.size > maxIds) tally.abandon(`it has more than maxIds (${maxIds}) ids`);
+    if (isPartOfSlice(page, tally)) tally.abandon("it is a backfill's slice, which read only part of its query");
     const { ids, totals } = tally;
     const state = new Map(page.state);
     tally.observe(walk, toTotal(readTotal(response), `the ${where}`), response.records.length === 0);
     tally.count(totals.abandoned ? [] : idsOf(response.records), page.last, state);
     const counted = { ...page, state };
     if (!page.last) return of(counted);
+    if (tally.isNarrowed) {
+      const message = `${totals.shortfall!.first.message} Only the part beyond the committed records could be read again. Changes that cancel out explain that, and so does a result cap.`;
+      run.warn('TOTAL_MISMATCH', message);
+    }
     if (totals.abandoned) return of(report(counted, unchecked(totals.abandoned)));
     if (manifest) {
       return Promise.resolve(manifest(passRequest({ ...walk, query: totals.range, syncToken: undefined })))
@@ -184,10 +246,10 @@ export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTyp
         .catch((error: unknown) => failOnPage(page, error));
     }
     const finding = againstTotal(tally, where, tolerance);
-    const isPartial = finding && page.cutShort;
-    return of(
-      report(counted, isPartial ? unchecked("it ended at its range, and the API's total goes beyond") : finding),
-    );
+    if (finding && page.cutShort)
+      return of(report(counted, unchecked("it ended at its range, and the API's total goes beyond")));
+    const outcome = finding?.firm && action === 'fail' ? confirm(finding, page, tally) : finding;
+    return outcome && 'shortfall' in outcome ? readAgain(page, outcome) : of(report(counted, outcome));
   };
 
   const operator: MonoTypeOperatorFunction<Page<T>> = pipe(
@@ -199,6 +261,7 @@ export function verifyTotal<T>(options: VerifyTotalOptions<NoInfer<T>>): MonoTyp
         return failOnPage(page, error);
       }
     }),
+    retry({ delay: (error) => (error === READ_AGAIN ? of(true) : throwError(() => error)) }),
   );
   return [...id, total].some((field) => typeof field === 'function') ? operator : keepingSeal(operator);
 }

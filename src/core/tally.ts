@@ -1,8 +1,25 @@
+import { digest } from './json.js';
 import { type State, decodeState, encodeState } from './state.js';
 import type { Range, Walk } from './walk.js';
 
 const TALLY = 'total';
 const IDS_PREFIX = 'total:';
+
+/** A count that fell short of a steady total, so that its range is being read again. */
+export interface Shortfall {
+  /** Digests of the range that was asked for, and of the ids that came. */
+  readonly range: string;
+  readonly ids: string;
+  /** What the walk's first count found, and the digest of its range. */
+  readonly first: { readonly message: string; readonly range: string };
+}
+
+/** Asks for the passes after `pass` to be counted from nothing. */
+export interface Recount {
+  readonly walk: number;
+  readonly pass: number;
+  readonly shortfall: Shortfall;
+}
 
 /** What the API has said of its size during one walk. */
 export interface Totals {
@@ -21,6 +38,8 @@ export interface Totals {
   readonly countsDown: boolean;
   /** Why the ids are not being counted. */
   readonly abandoned?: string | undefined;
+  /** The count before this one, if this is a recount. */
+  readonly shortfall?: Shortfall | undefined;
 }
 
 type Changes = Map<string, string | null>;
@@ -36,19 +55,35 @@ export class Tally {
   #obsolete: string[] = [];
 
   /** `walk` is the walk after the run's first page. */
-  constructor(state: State, walk: Walk) {
+  constructor(state: State, walk: Walk, recount: Recount | undefined) {
     const stored = decodeState<Totals>(state, TALLY, (value) => [value.walk, value.pass].every(Number.isInteger));
     this.#chunks = [...state.keys()].filter((key) => key.startsWith(IDS_PREFIX));
     this.missedEnd = stored !== undefined && stored.walk !== walk.id;
-    if (stored?.walk === walk.id) {
+    const isRecount = recount?.walk === walk.id && !(stored?.walk === walk.id && stored.pass > recount.pass);
+    if (stored?.walk === walk.id && !isRecount) {
       this.totals = stored;
       for (const key of this.#chunks)
         for (const id of decodeState<string[]>(state, key, Array.isArray)!) this.ids.add(id);
     } else {
-      this.totals = { walk: walk.id, range: walk.query, pass: walk.pass, fallen: 0, fixed: true, countsDown: true };
+      const { id, query: range, pass } = walk;
+      const shortfall = isRecount ? recount.shortfall : undefined;
+      this.totals = { walk: id, range, pass, fallen: 0, fixed: true, countsDown: true, shortfall };
       this.#forget();
       if (walk.depth > 1) this.abandon('the count began in the middle of the walk');
     }
+  }
+
+  /** Whether the count is of less than the walk's first count was. */
+  get isNarrowed(): boolean {
+    const { shortfall, range } = this.totals;
+    return shortfall !== undefined && shortfall.first.range !== digest(encodeState(range));
+  }
+
+  /** This count, for a recount to be compared with. */
+  toShortfall(message: string): Shortfall {
+    const range = digest(encodeState(this.totals.range));
+    const ids = digest(JSON.stringify([...this.ids].toSorted()));
+    return { range, ids, first: this.totals.shortfall?.first ?? { message, range } };
   }
 
   abandon(reason: string): void {

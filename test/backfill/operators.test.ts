@@ -30,7 +30,7 @@ describe.each(['asc', 'desc', 'any'] as const)('slices that split in %s order ra
     expect((await checkTrace(path)).findings).toEqual([]);
   });
 
-  test.fails('verifyTotal', async () => {
+  test('verifyTotal', async () => {
     const manifest = ({ since, until }: Partial<PageRequest>) =>
       ROWS.filter(({ ts }) => new Date(ts) >= since! && new Date(ts) < until!).length;
     const warnings = await warningsOf((pipeline) => pipe(pipeline, verifyTotal({ id: 'id', manifest })));

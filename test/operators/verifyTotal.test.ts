@@ -11,6 +11,7 @@ import {
   pageBudget,
   pageNumberPaginate,
   rewindOnExpire,
+  traceTap,
   verifyTotal,
 } from 'rx-pagesync';
 import { describe, expect, test, vi } from 'vitest';
@@ -21,6 +22,7 @@ import { operatorLaws } from '../support/operator-laws.js';
 
 const codes = ({ report }) => report.warnings.map((text) => text.split(':')[0]).filter((code) => /TOTAL/.test(code));
 const check = (options = {}) => verifyTotal<any>({ id: 'id', total: 'total', ...options });
+const once = dedupeByWatermark<any>({ id: 'id' });
 
 /** Fixed pages of ids, each with the total given for it. */
 function totalled(pages: number[][], totals: unknown[]) {
@@ -40,7 +42,8 @@ function timed(count: number, order = 'asc', hidden = 0) {
   );
   const source = async (request) => {
     const { records, body } = await api.source(request);
-    const total = api.rows.filter(({ ts }) => !request.since || new Date(ts) >= request.since).length + hidden;
+    const { since = -Infinity, until = Infinity } = request;
+    const total = api.rows.filter(({ ts }) => new Date(ts) >= since && new Date(ts) < until).length + hidden;
     return { records, body: { ...body, total } };
   };
   return { api, pages: cursorPaginate<any>(source, { next: 'next' }) };
@@ -78,17 +81,17 @@ test.each([
   ['is not a count', ['many'], 'BAD_RESPONSE', undefined],
   ['is negative', [-1], 'BAD_RESPONSE', undefined],
 ])('with 4 ids and a total that %s', async (_what, totals, code, warnings) => {
-  const result = await walk(pipe(totalled([range(1, 2), range(3, 4)], totals).pages, check()));
+  const result = await walk(pipe(totalled([range(1, 2), range(3, 4)], totals).pages, once, check()));
   expect([result.error?.code, result.report && codes(result)]).toEqual([code, warnings]);
 });
 
 test('counts an id once, though the rows add up', async () => {
   const { pages } = totalled([range(1, 2), range(2, 3)], [4, 4]);
-  expect((await walk(pipe(pages, check()))).error.code).toBe('TOTAL_MISMATCH');
+  expect((await walk(pipe(pages, once, check()))).error.code).toBe('TOTAL_MISMATCH');
 });
 
 test('disregards a total of 0 past the end', async () => {
-  expect((await walk(pipe(totalled([[1, 2], []], [3, 0]).pages, check()))).error.code).toBe('TOTAL_MISMATCH');
+  expect((await walk(pipe(totalled([[1, 2], []], [3, 0]).pages, once, check()))).error.code).toBe('TOTAL_MISMATCH');
 });
 
 test('reads Content-Range', async () => {
@@ -103,9 +106,55 @@ test('keeps failing until it is told to warn, and then delivers the last page', 
   const { pages } = totalled([[1, 2], [3]], [5, 5]);
   const sink = memorySink();
   for (const _ of range(1, 2))
-    expect(await walk(pipe(pages, check()), sink)).toMatchObject({ got: [1, 2], error: { code: 'TOTAL_MISMATCH' } });
-  const result = await walk(pipe(pages, check({ action: 'warn' })), sink);
+    expect(await walk(pipe(pages, once, check()), sink)).toMatchObject({
+      got: [1, 2],
+      error: { code: 'TOTAL_MISMATCH' },
+    });
+  const result = await walk(pipe(pages, once, check({ action: 'warn' })), sink);
   expect([result.got, result.report.done, codes(result)]).toEqual([[1, 2, 3], true, ['TOTAL_MISMATCH']]);
+});
+
+describe('an insert and a delete that cancel out', () => {
+  /** Before each of these requests, a row comes behind the reader and the furthest one goes. */
+  function swapping(order, counts: number[]) {
+    const { api, pages } = timed(9, order);
+    api.before = (count) => {
+      if (!counts.includes(count)) return;
+      api.rows =
+        order === 'asc'
+          ? [row(100 + count, 50 - count), ...api.rows.slice(0, -1)]
+          : [...api.rows.slice(1), row(100 + count, 950 + count)];
+    };
+    return { api, pages };
+  }
+  const dedupe = (order) => dedupeByWatermark<any>({ id: 'id', time: 'ts', order });
+
+  test('are told from a gap by a second reading, and every request is traced', async () => {
+    const { api, pages } = swapping('asc', [2]);
+    const lines: unknown[] = [];
+    const trace = traceTap((line) => void lines.push(line));
+    const result = await walk(pipe(pages, dedupe('any'), check(), trace));
+    expect([result.error, result.report.rewinds, codes(result)]).toEqual([undefined, 1, []]);
+    expect([result.got, lines.length]).toEqual([[...range(1, 6), 102, 7, 8], api.requests.length]);
+  });
+
+  test('are a warning if they happen in both readings', async () => {
+    const result = await walk(pipe(swapping('asc', [2, 6]).pages, dedupe('any'), check()));
+    expect([result.report.done, result.report.rewinds, codes(result)]).toEqual([true, 1, ['TOTAL_MISMATCH']]);
+  });
+
+  test.each([
+    ['asc', range(1, 8)],
+    ['desc', range(2, 9).toReversed()],
+  ])('are a warning in %s order, where a rewind reads only the rest', async (order, got) => {
+    const result = await walk(pipe(swapping(order, [2]).pages, dedupe(order), check()));
+    expect([result.report.done, result.got, codes(result)]).toEqual([true, got, ['TOTAL_MISMATCH']]);
+  });
+
+  test('are a warning with no dedupeByWatermark, where a second reading would double records', async () => {
+    const result = await walk(pipe(swapping('asc', [2]).pages, check()));
+    expect([result.report.done, result.got, codes(result)]).toEqual([true, range(1, 8), ['TOTAL_MISMATCH']]);
+  });
 });
 
 test('allows for tolerance', async () => {
@@ -143,8 +192,10 @@ describe('across runs', () => {
   ])('a walk of 5 ids, one page per run, meets a total of %i', async (total, code) => {
     const { pages } = totalled([[1, 2], [2, 3, 4], [5]], [total, total, total]);
     const sink = memorySink();
-    for (const _ of range(1, 2)) await walk(pipe(pages, check(), pageBudget(1)), sink);
-    const result = await walk(pipe(pages, check()), sink);
+    for (const _ of range(1, 2)) await walk(pipe(pages, once, check(), pageBudget(1)), sink);
+    let result;
+    do result = await walk(pipe(pages, once, check(), pageBudget(1)), sink);
+    while (result.error?.code === 'BUDGET_EXCEEDED');
     expect([result.error?.code, result.report ? codes(result) : []]).toEqual([code, []]);
   });
 
@@ -162,17 +213,17 @@ describe('across runs', () => {
   });
 
   test.each([
-    ['any', 0, undefined, []],
-    ['any', 1, 'TOTAL_MISMATCH', []],
-    ['asc', 0, undefined, []],
-    ['asc', 1, undefined, ['TOTAL_MISMATCH']],
-  ] as const)('a rewind in %s order, with %i hidden', async (order, hidden, code, warnings) => {
+    ['any', 0, 1, undefined, []],
+    ['any', 1, 2, 'TOTAL_MISMATCH', []],
+    ['asc', 0, 1, undefined, []],
+    ['asc', 1, 1, undefined, ['TOTAL_MISMATCH']],
+  ] as const)('a rewind in %s order, with %i hidden', async (order, hidden, rewinds, code, warnings) => {
     const { api, pages } = timed(7, 'asc', hidden);
     api.before = failOn([3]);
     const result = await walk(
       pipe(pages, rewindOnExpire(), dedupeByWatermark<any>({ id: 'id', time: 'ts', order }), check()),
     );
-    expect([result.report.rewinds, result.error?.code, codes(result)]).toEqual([1, code, warnings]);
+    expect([result.report.rewinds, result.error?.code, codes(result)]).toEqual([rewinds, code, warnings]);
   });
 
   test('checks each walk against the total of its own query', async () => {
