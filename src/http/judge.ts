@@ -44,11 +44,11 @@ function saysSomething(value: unknown): boolean {
 }
 
 /** The field by which a successful response admits that its data is partial or absent. */
-function admission(body: Untyped): string | undefined {
+function admission(body: Untyped, recordsName: string): string | undefined {
   if (typeof body !== 'object' || body === null) return undefined;
   if (body._shards?.failed > 0) return '_shards.failed';
   return (
-    ['errors', 'error'].find((field) => saysSomething(body[field])) ??
+    ['errors', 'error'].find((field) => field !== recordsName && saysSomething(body[field])) ??
     (body.status === 'error' ? 'status' : undefined) ??
     ['ok', 'success'].find((flag) => body[flag] === false) ??
     ['timed_out', 'incomplete_results'].find((flag) => body[flag] === true)
@@ -146,7 +146,7 @@ export function judge(settings: Settings, response: Incoming, request: PageReque
   }
   const chosen = settings.options.classify?.({ status, headers, body }, request) ?? undefined;
   if (chosen === undefined && succeeded) {
-    const field = admission(body);
+    const field = admission(body, settings.recordsName);
     if (!field) return readPage(settings, response);
     return notAPage(
       response,

@@ -10,6 +10,7 @@ test.each([
   ['a.b', { 'a.b': [1], a: { b: [2] } }],
   [(body) => body.edges.map((edge) => edge.node), { edges: [{ node: 1 }] }],
   ['items', { items: [1], errors: [], error: null, ok: true, timed_out: false, _shards: { failed: 0 } }],
+  ['errors', { errors: [1] }],
   ['items', { items: [1], errors: {}, error: { code: 0, message: '' } }],
 ])('finds the records at %s in %j', async (records, body) => {
   const { url } = await replies({ body, headers: { 'X-Total': '1' } });
