@@ -1,3 +1,4 @@
+import type { Attempt } from '../src/core/attempt.js';
 import { PageSyncError } from '../src/core/errors.js';
 import { type Field, type Untyped, fieldName } from '../src/core/field.js';
 import { checkOptions } from '../src/core/options.js';
@@ -20,6 +21,11 @@ export interface CursorOptions<Body = Untyped> extends CapOption<Body> {
 }
 
 const NAME = 'cursorPaginate';
+
+/** A token that is an address can echo the source's secrets. They are not stored, and `httpSource` puts them back. */
+function toStored(token: unknown, attempt: Attempt | undefined): unknown {
+  return typeof token === 'string' && /\?[^=]+=/.test(token) ? (attempt?.redact?.(token) ?? token) : token;
+}
 
 /**
  * Walks a list by opaque tokens, which it sets as `request.cursor`. The walk ends on the token, never on an empty or
@@ -63,7 +69,9 @@ export function cursorPaginate<T, Body = Untyped>(
           'TOKEN_NOT_FOUND',
           `The walk ended on its first page, which has no ${fieldName(options.next)} but has ${show(other)}. Check the next option.`,
         );
-      return { records: response.records, next, syncToken: readSyncToken?.(response) };
+      const attempt = run.session.attempts.at(-1);
+      const syncToken = toStored(readSyncToken?.(response), attempt);
+      return { records: response.records, next: toStored(next, attempt), syncToken };
     },
   });
 }

@@ -1,10 +1,10 @@
 import { unescape } from 'node:querystring';
-import { PageSyncError } from '../core/errors.js';
+import { CursorExpiredError, PageSyncError } from '../core/errors.js';
 import { ExactNumber, parseJson, stringifyJson } from '../core/json.js';
 import { show } from '../core/show.js';
 import type { PageRequest } from '../core/source.js';
 import type { AttemptContext, HttpSourceOptions, Parameters, PerAttempt } from './options.js';
-import { Credentials, isSecretHeader, isSecretName, placeholder } from './secrets.js';
+import { Credentials, isSecretHeader, isSecretName, placeholder, unfilledSecret } from './secrets.js';
 import { NAME, badSecretOption, toUrl } from './settings.js';
 import type { Outgoing } from './transport.js';
 
@@ -109,6 +109,30 @@ export async function build(
   context: AttemptContext,
   token: string | undefined,
 ): Promise<Built> {
+  const { cursor, syncToken, ...first } = request;
+  const lacks = (position: unknown): boolean => typeof position === 'string' && unfilledSecret(position) !== undefined;
+  if (!lacks(cursor) && !lacks(syncToken)) return assemble(options, request, context, token);
+
+  // A stored token holds placeholders, and the request for a first page shows what they stand for now.
+  const { credentials } = await assemble(options, first, context, token);
+  const filled: Record<string, unknown> = {};
+  for (const [name, position] of Object.entries({ cursor, syncToken })) {
+    if (!lacks(position)) continue;
+    filled[name] = credentials.fill(position);
+    if (lacks(filled[name]))
+      throw new CursorExpiredError('The stored token needs a secret that the source no longer sends.');
+  }
+  const built = await assemble(options, { ...request, ...filled }, context, token);
+  for (const [name, value] of credentials.values) built.credentials.add(name, value);
+  return built;
+}
+
+async function assemble(
+  options: HttpSourceOptions,
+  request: PageRequest,
+  context: AttemptContext,
+  token: string | undefined,
+): Promise<Built> {
   // A link takes the place of these two, but they still say which origin is trusted and which values are secret.
   const { url: link, ...unlinked } = request;
   const own = link === undefined ? request : unlinked;
@@ -129,9 +153,11 @@ export async function build(
 
   const credentials = new Credentials();
   const positions = new Set([request.cursor, request.syncToken, ...(request.after ?? [])].map(toPositionText));
+  const tokens = [request.cursor, request.syncToken].filter((text) => typeof text === 'string');
   const hide = (name: string, value: unknown): unknown => {
     if (typeof value !== 'string' || !isSecretName(name) || positions.has(value)) return value;
-    credentials.add(name, value);
+    // What came inside a token is the API's own, and could not be put back into the next one.
+    if (!tokens.some((text) => text.includes(`${name}=`))) credentials.add(name, value);
     return placeholder(name);
   };
   for (const [name, value] of url.searchParams) hide(name, value);
