@@ -94,7 +94,8 @@ export function saysEnd(token: Scalar | undefined): boolean {
 /** Each two pages in a row with nothing unknown between them. */
 export function* transitions(steps: readonly Step[]): Generator<[Step, Step]> {
   for (let index = 1; index < steps.length; index++) {
-    const [before, step] = [steps[index - 1]!, steps[index]!];
+    const before = steps[index - 1]!;
+    const step = steps[index]!;
     if (before.ok && step.ok && step.gap !== 'between') yield [before, step];
   }
 }

@@ -55,7 +55,8 @@ function nestsDeeper(value: object, levels: number): boolean {
 export function tryJson(text: string, where: string): unknown {
   try {
     const value = parseJson(text);
-    if (!nestsDeeper([value], MAX_DEPTH + 1)) return value;
+    // Each level takes two characters.
+    if (text.length <= 2 * MAX_DEPTH || !nestsDeeper([value], MAX_DEPTH + 1)) return value;
   } catch (error) {
     if (!(error instanceof RangeError)) return undefined;
   }

@@ -28,7 +28,9 @@ async function splitLines(
       }
       if (end < 0) break;
       take(parts.length === 1 ? part : Buffer.concat(parts), line++, true);
-      [parts, size, start] = [[], 0, end + 1];
+      parts = [];
+      size = 0;
+      start = end + 1;
     }
   }
   if (size > 0) take(Buffer.concat(parts), line, false);
