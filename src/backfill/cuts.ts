@@ -10,6 +10,8 @@ const MIN_PAGES = 1.5;
 const MIN_HORIZON = 8;
 /** A slice that must read its pages again after a split is cut only if this many times as much is left. */
 const REREAD_FACTOR = 2;
+/** Such a slice waits for no free place if it has this many times its share left. */
+const EARLY_SHARES = 3;
 
 function isSorted(times: readonly bigint[], order: Order): boolean {
   return times.every(
@@ -68,6 +70,8 @@ export class Pace {
   #depth: number = 0;
   /** The API sent a whole page from before the slice's start. Every further slice would read such pages too. */
   boundIgnored: boolean = false;
+  /** The walk goes on where its range should have ended, with nothing to show, as if the API ignored the far bound. */
+  overdue: boolean = false;
 
   constructor(span: Span, order: Order) {
     this.#span = span;
@@ -77,6 +81,11 @@ export class Pace {
   /** The declared order, or else the one that the pages seem to have. It guides cuts, and proves nothing. */
   get order(): Order {
     return this.#declared === 'any' && this.#trends.length === 1 ? this.#trends[0]! : this.#declared;
+  }
+
+  /** The pages that a split would read again. With no declared order, only the API can say where a smaller slice ends. */
+  get rereads(): number {
+    return this.#declared === 'any' ? this.#depth : 0;
   }
 
   /** What the walk has not reached of a span. */
@@ -114,20 +123,44 @@ export class Pace {
     const chain = this.#edge === undefined ? times : [this.#edge, ...times];
     this.#trends = this.#trends.filter((order) => isSorted(chain, order));
     this.boundIgnored ||= page.index > 0 && page.belowFloor > 0 && page.belowFloor === page.response.records.length;
+    this.overdue = times.length === 0 && page.duplicates === 0 && this.#perPage !== undefined && this.pagesLeft < 1;
     return times.at(-1);
   }
 
   /** Cuts that leave the slice one piece of its rest, and make up to `spare` more. `pagesRead` is per walker. */
   cuts(spare: number, pagesRead: number): bigint[] {
-    const { order, pagesLeft } = this;
+    const { order, pagesLeft, rereads } = this;
     const count = Math.min(spare + 1, Math.floor(pagesLeft / MIN_PAGES));
-    if (count < 2) return [];
+    if (count < 2 || pagesLeft <= REREAD_FACTOR * rereads) return [];
     const rest = this.within(this.#span);
     // The records may end long before the range does. Pieces stay near, and the last one takes all that is far.
     const horizon = BigInt(Math.ceil(Math.max(MIN_HORIZON, pagesRead))) * this.#perPage!;
-    const width = lowest((rest.until - rest.since) / BigInt(count), horizon);
-    if (order === this.#declared) return evenCuts(rest, order, count, width, this.#mark);
-    // With no declared order, only the API can say where the smaller slice ends, so its pages are read again.
-    return pagesLeft > REREAD_FACTOR * this.#depth ? evenCuts(rest, order, count, width) : [];
+    const widthOf = ({ since, until }: Span): bigint => lowest((until - since) / BigInt(count), horizon);
+    if (rereads === 0) return evenCuts(rest, order, count, widthOf(rest), this.#mark);
+    // What is read again counts towards the piece that the slice keeps.
+    const back = lowest(BigInt(rereads) * this.#perPage!, widthOf(rest) - 1n);
+    const work = order === 'asc' ? { ...rest, since: rest.since - back } : { ...rest, until: rest.until + back };
+    return evenCuts(work, order, count, widthOf(work)).filter((cut) => cut > rest.since && cut < rest.until);
   }
+}
+
+/**
+ * How many new slices one slice may make. `walking` holds the pace of every slice that has a place, its own included,
+ * and `undefined` for those that have had no page. `queued` slices wait for a place.
+ */
+export function spareFor(pace: Pace, walking: readonly (Pace | undefined)[], queued: number, places: number): number {
+  const { pagesLeft, rereads } = pace;
+  if (pagesLeft === 0 || walking.some((other) => other?.overdue)) return 0;
+  const known = walking.flatMap((other) => other?.pagesLeft ?? []);
+  const total = known.reduce((sum, pages) => sum + pages, 0);
+  const beyond = (share: number): number => Math.ceil(pagesLeft / share) - 1;
+  // A slice on its last page leaves its place by the time that a new one could start.
+  const ending = known.filter((pages) => pages > 0 && pages < 1).length;
+  // Free places go to those who have more than their share of what is left.
+  const spare = Math.min(places - walking.length + ending - queued, beyond(total / places));
+  // Slices of unknown size count as average ones, so that the first to report does not look like the largest.
+  const share = ((total / known.length) * (walking.length + queued)) / places;
+  if (rereads === 0 || pagesLeft <= EARLY_SHARES * share) return spare;
+  // Every page makes such a split dearer, so it is made now, and the new slices queue.
+  return Math.max(spare, Math.min(places - queued, beyond(share)));
 }

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { hasCode } from '../core/errors.js';
 import type { Progress } from '../core/progress.js';
 import { lowest } from '../core/time.js';
-import type { Pace } from './cuts.js';
+import { type Pace, spareFor } from './cuts.js';
 import { begin, handOver } from './ends.js';
 import { MAX_CONFLICTS, PlanStore, existing, tooManyConflicts } from './plan-store.js';
 import { type Plan, type Slice, type Span, shareDone, sliceName, timeText, unfinished } from './plan.js';
@@ -26,7 +26,7 @@ interface Walker {
   pace?: Pace | undefined;
 }
 
-/** Walks a plan's slices in one process, and splits those that are left whenever a place is free. */
+/** Walks a plan's slices in one process, and splits those that would keep the others waiting. */
 export class Pool<T> implements Runner {
   readonly #task: Task<T>;
   readonly #sinks: SinkValues<T>;
@@ -156,11 +156,9 @@ export class Pool<T> implements Runner {
   #steer(walker: Walker, pace: Pace): readonly bigint[] {
     walker.pace = pace;
     const walking = this.#walking();
-    const taken = walking.reduce((sum, { promised }) => sum + 1 + promised, this.#waiting().length);
-    if (taken >= this.#concurrency || pace.pagesLeft === 0) return [];
-    // Free places go to those who have more than their share of what is left.
-    const share = walking.reduce((sum, other) => sum + (other.pace?.pagesLeft ?? 0), 0) / this.#concurrency;
-    const spare = Math.min(this.#concurrency - taken, Math.ceil(pace.pagesLeft / share) - 1);
+    const queued = walking.reduce((sum, { promised }) => sum + promised, this.#waiting().length);
+    const paces = walking.map((other) => other.pace);
+    const spare = spareFor(pace, paces, queued, this.#concurrency);
     const cuts = pace.cuts(spare, this.#tally.total.pages / this.#concurrency);
     walker.promised = cuts.length;
     return cuts;

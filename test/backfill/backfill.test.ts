@@ -112,6 +112,30 @@ describe.each(['asc', 'desc', 'any'] as const)('in %s order', (order) => {
     expect(sizes.length).toBeLessThan(160 / factor);
     expect(api.requests.length).toBeLessThan(160 * 1.4);
   });
+
+  test.each([0, 180, 297, 360, 540, 810, 855])('so they do on 100 pages, with 80 of them from T%i', async (from) => {
+    const api = apiOf([...spread(200), ...spread(800, from, from + 45, 200)], 10);
+    const { before, sizes } = inRounds();
+    const store = memoryStore();
+    api.before = before;
+    await fill(pipelineOf(api, order), store.sinkFor, { concurrency: 8 });
+    expect(sortedIds(store.records)).toEqual(sortedIds(api.rows));
+    expect(Math.max(...sizes)).toBe(8);
+    expect(sizes.length).toBeLessThan(100 / (order === 'any' ? 4 : 5));
+  });
+});
+
+test.each([
+  ['asc', 1.4],
+  ['any', 10],
+] as const)('an API that knows only since, in %s order, costs under %d times the requests', async (order, factor) => {
+  const api = listApi([...spread(100), ...spread(400, 360, 405, 100)], { size: 5 });
+  const source: typeof api.source = (request) => api.source({ ...request, until: undefined });
+  const store = memoryStore();
+  api.before = inRounds().before;
+  await fill(pipelineOf({ source }, order), store.sinkFor, { concurrency: 8 });
+  expect(sortedIds(store.records)).toEqual(sortedIds(api.rows));
+  expect(api.requests.length).toBeLessThan(100 * factor);
 });
 
 describe('the cut', () => {
