@@ -51,6 +51,13 @@ export function corruptState(what: string, cause?: unknown): PageSyncError {
   );
 }
 
+export function newerFormat(what: string, found: number | string, known: number): PageSyncError {
+  return new PageSyncError(
+    'STATE_MISMATCH',
+    `${what} has format ${found}, and this release reads up to format ${known}. It was left untouched. Upgrade rx-pagesync.`,
+  );
+}
+
 /** Reads one key. `isWhole` checks the fields that the caller relies on. */
 export function decodeState<V>(state: State, key: string, isWhole: (value: Untyped) => boolean): V | undefined {
   const text = state.get(key);
@@ -71,10 +78,7 @@ export function readMeta(state: State): Meta | undefined {
   const meta = decodeState<Meta>(state, META, (value) => Number.isInteger(value.v));
   if (!meta && state.size > 0) throw corruptState(`its key "${META}" is missing`);
   if (meta && meta.v > STATE_FORMAT) {
-    throw new PageSyncError(
-      'STATE_MISMATCH',
-      `The stored state has format ${meta.v}, and this release reads up to format ${STATE_FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
-    );
+    throw newerFormat('The stored state', meta.v, STATE_FORMAT);
   }
   return meta;
 }

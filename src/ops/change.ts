@@ -1,17 +1,7 @@
 import { PageSyncError, hasCode } from '../core/errors.js';
-import { badOption } from '../core/options.js';
 import type { Entry, Sink, StateChanges } from '../core/sink.js';
 import type { State } from '../core/state.js';
-import { Store } from '../core/store.js';
-
-/** Commits that may meet another head in a row. Only a run on the very same sink value, or a failover, causes that. */
-const MAX_CONFLICTS = 100;
-
-/** Refuses `'false'` and the like, which would otherwise count as true. */
-export function checkFlag(owner: string, option: string, value: boolean = false): boolean {
-  if (typeof value === 'boolean') return value;
-  throw badOption(owner, option, 'true or false', value);
-}
+import { MAX_CONFLICTS, Store } from '../core/store.js';
 
 /** The state, without fencing anyone. Someone is waiting for the answer, so a failed read is tried again only once. */
 export function peek(sink: Sink<never>): Promise<State> {

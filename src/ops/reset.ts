@@ -2,7 +2,7 @@ import { CHILDREN_KEY } from '../children/round.js';
 import { DEAD_LETTER_PREFIX, deadLetterKeys, readDeadLetter } from '../core/dead-letters.js';
 import { PageSyncError } from '../core/errors.js';
 import { type Mark, markChange, pointOn, readMark } from '../core/mark.js';
-import { checkFunction, checkOptions } from '../core/options.js';
+import { checkFunction, checkFlag, checkOptions } from '../core/options.js';
 import { SeenVersions } from '../core/seen.js';
 import type { Sink, StateChanges } from '../core/sink.js';
 import {
@@ -17,7 +17,7 @@ import {
 import { checkSink } from '../core/store.js';
 import { type Bound, type Point, formatPoint, fromMilliseconds, parsePoint, toPoint } from '../core/time.js';
 import { type Walk, readWalk, walkChange } from '../core/walk.js';
-import { checkFlag, commitPlan, peek, unlessCorrupt, withStore } from './change.js';
+import { commitPlan, peek, unlessCorrupt, withStore } from './change.js';
 
 export interface ResetOptions {
   /** The new floor: a time, or a value of a sequence. Default: none, so the next run starts from the beginning. */

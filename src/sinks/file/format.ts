@@ -7,7 +7,7 @@
 import { crc32 } from 'node:zlib';
 import { PageSyncError } from '../../core/errors.js';
 import type { Untyped } from '../../core/field.js';
-import { applyChanges } from '../../core/state.js';
+import { applyChanges, newerFormat } from '../../core/state.js';
 
 const FORMAT = 'rx-pagesync-checkpoint';
 const VERSION = 1;
@@ -114,10 +114,7 @@ export function decodeHeader(path: string, header: Buffer): number {
     // Reported below.
   }
   if (fields?.format === FORMAT && fields.v > VERSION) {
-    throw new PageSyncError(
-      'STATE_MISMATCH',
-      `${JSON.stringify(checkpointPath(path))} has format ${Number(fields.v)}, and this release reads up to format ${VERSION}. It was left untouched. Upgrade rx-pagesync.`,
-    );
+    throw newerFormat(JSON.stringify(checkpointPath(path)), Number(fields.v), VERSION);
   }
   if (!Number.isSafeInteger(fields?.synced) || !encodeHeader(fields.synced).equals(header))
     throw damaged(path, 'the first line of its checkpoint is damaged');

@@ -1,7 +1,6 @@
-import { PageSyncError } from '../../core/errors.js';
 import type { Untyped } from '../../core/field.js';
 import type { Checkpoint, StateChanges } from '../../core/sink.js';
-import { type State, corruptState } from '../../core/state.js';
+import { type State, corruptState, newerFormat } from '../../core/state.js';
 import type { Fetched, Message } from './client.js';
 
 /** The version of the messages in a state topic. `docs/sinks.md` describes them. */
@@ -106,10 +105,7 @@ export class Replay {
       throw corruptState(`${what} is not JSON`, cause);
     }
     if (value?.v > FORMAT) {
-      throw new PageSyncError(
-        'STATE_MISMATCH',
-        `The topic ${this.#topic} has format ${value.v}, and this release reads up to format ${FORMAT}. Its state was left untouched. Upgrade rx-pagesync.`,
-      );
+      throw newerFormat(`The topic ${this.#topic}`, value.v, FORMAT);
     }
     if (typeof value?.[field] !== 'string') throw corruptState(`${what} lacks fields`);
     return value;

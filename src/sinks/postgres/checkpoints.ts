@@ -1,6 +1,7 @@
 import type { Pool, PoolClient } from 'pg';
 import { PageSyncError } from '../../core/errors.js';
 import type { Checkpoint, Commit } from '../../core/sink.js';
+import { newerFormat } from '../../core/state.js';
 import { NAME, createIfMissing, exists, qualify, rowsOf } from './sql.js';
 
 /** The version of the rows in both tables. `docs/sinks.md` describes them. */
@@ -113,10 +114,7 @@ export class Checkpoints {
   #check({ format, target }: Owned): void {
     const where = `${NAME}: the state named ${JSON.stringify(this.#name)} in ${this.#heads}`;
     if (Number(format) > FORMAT) {
-      throw new PageSyncError(
-        'STATE_MISMATCH',
-        `${where} has format ${format}, and this release reads up to format ${FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
-      );
+      throw newerFormat(where, format, FORMAT);
     }
     if (target !== null && this.#target !== null && target !== this.#target) {
       throw new PageSyncError(

@@ -4,6 +4,7 @@ import type { Untyped } from '../../core/field.js';
 import { type Duration, checkOptions, toMilliseconds } from '../../core/options.js';
 import { show } from '../../core/show.js';
 import { type Checkpoint, type Commit, type Sink, fencedError } from '../../core/sink.js';
+import { newerFormat } from '../../core/state.js';
 import {
   type Argument,
   type RedisClient,
@@ -67,10 +68,7 @@ function refusal(key: string, [status, detail]: Reply): PageSyncError | undefine
         `${where} ${detail}. It was left untouched. Restore it from a backup, or delete that key to start again.`,
       );
     case 'newer':
-      return new PageSyncError(
-        'STATE_MISMATCH',
-        `${where} has format ${detail}, and this release reads up to format ${HASH_FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
-      );
+      return newerFormat(where, detail, HASH_FORMAT);
     case 'foreign':
       return new PageSyncError(
         'STATE_MISMATCH',
