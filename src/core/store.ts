@@ -6,6 +6,14 @@ import { type State, applyChanges } from './state.js';
 
 export const DEFAULT_SINK_RETRIES = 3;
 
+/** Conflicts in a row, with no commit between them, after which a sink counts as broken. */
+export const MAX_CONFLICTS = 100;
+
+export function tooManyConflicts(name: string): PageSyncError {
+  const message = `The sink ${JSON.stringify(name)} refused ${MAX_CONFLICTS} commits in a row. Check it with sinkConformance.`;
+  return new PageSyncError('SINK_FAILED', message, { retryable: true });
+}
+
 /** How many stores have each sink value open, and its last `close`. Two subscriptions may share one value. */
 const uses = new WeakMap<object, { count: number; closing: Promise<unknown> }>();
 

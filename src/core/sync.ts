@@ -20,7 +20,7 @@ import { type Progress, markProgress } from './progress.js';
 import { READ_OPTIONS, type ReadOptions, Session, toSettings } from './session.js';
 import { RejectedEntriesError, type Sink } from './sink.js';
 import { BACKFILL_KEY, type State, decodeState, metaChange } from './state.js';
-import { DEFAULT_SINK_RETRIES, Store, checkSink } from './store.js';
+import { DEFAULT_SINK_RETRIES, MAX_CONFLICTS, Store, checkSink, tooManyConflicts } from './store.js';
 import { copyTexts } from './verbatim.js';
 
 export interface SyncOptions extends ReadOptions {
@@ -31,9 +31,6 @@ export interface SyncOptions extends ReadOptions {
 }
 
 export const SYNC_OPTIONS = [...READ_OPTIONS, 'deadLetters', 'sinkRetries'] as const;
-
-/** Reloads in a row, with no commit between them, after which the sink counts as broken. */
-const MAX_CONFLICTS = 100;
 
 /** Lets the next request leave, so that the API works while a page is encoded. undici writes in the loop's check phase. */
 function afterNextRequest(): Promise<void> {
@@ -125,10 +122,7 @@ class SinkTarget<T> implements Target<T> {
   }
 
   #restart(): 'restart' {
-    if (++this.#conflicts >= MAX_CONFLICTS) {
-      const message = `The sink refused ${MAX_CONFLICTS} commits in a row, each on top of the head that it had just given. Check it with sinkConformance.`;
-      throw new PageSyncError('SINK_FAILED', message, { retryable: true });
-    }
+    if (++this.#conflicts >= MAX_CONFLICTS) throw tooManyConflicts(this.#store.name);
     this.#session.warn(
       'STATE_RELOADED',
       "The sink's last commit was not this run's, as after a failover. The run went on from what the sink holds.",

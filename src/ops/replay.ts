@@ -1,11 +1,11 @@
 import { RecordEntry } from '../core/entry.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import type { Untyped } from '../core/field.js';
-import { checkFunction, checkOptions } from '../core/options.js';
+import { checkFunction, checkFlag, checkOptions } from '../core/options.js';
 import { type Entry, RejectedEntriesError, type Sink } from '../core/sink.js';
 import { type State, encodeState } from '../core/state.js';
 import { type Store, checkSink } from '../core/store.js';
-import { type Plan, checkFlag, commitPlan, peek, withStore } from './change.js';
+import { type Plan, commitPlan, peek, withStore } from './change.js';
 import { type DeadLetter, type Held, checkHeld, checkIds, readHeld, rememberReplayed } from './dead-letters.js';
 
 export interface ReplayOptions<T = Untyped> {

@@ -94,8 +94,7 @@ export function fileSink<T = Untyped>(path: string, options: FileSinkOptions = {
       asOwner(async ({ head }, turn) => {
         if (head === id) return 'committed';
         if (head !== parent) return 'conflict';
-        let lines = '';
-        for (const entry of entries) lines += `${entry.json}\n`;
+        const lines = [...entries.map((entry) => entry.json), ''].join('\n');
         await turn.write({ name: key, head: id, state: [...state] }, lines);
         return 'committed';
       }),
