@@ -245,10 +245,11 @@ export class Healer<T> {
     const fruitless = this.#records.length === 0;
     const previous = this.#place?.trail.at(-1);
     const repeats = joined && fruitless && isRepeat(previous!, sighting) ? this.#place!.repeats + 1 : 0;
-    if (repeats >= MAX_REPEATS) {
+    // A new run gets one more leap, in case the list did grow in step with the last run's.
+    if (repeats >= MAX_REPEATS + (this.#scratch.fruitless === 0 ? 1 : 0)) {
       throw new PageSyncError(
         'PAGINATION_LOOP',
-        `${name}: the API sent the same records, up to the key ${show(sighting.last)}, for ${MAX_REPEATS + 1} values of request.${parameter}. Check that the source sends it, under the name that the API expects. If the API repeats its last page, set hasMore.`,
+        `${name}: the API sent the same records, up to the key ${show(sighting.last)}, for ${repeats + 1} values of request.${parameter}. Check that the source sends it, under the name that the API expects. If the API repeats its last page, set hasMore.`,
       );
     }
     this.#scratch.fruitless = fruitless ? this.#scratch.fruitless + 1 : 0;

@@ -1,7 +1,8 @@
-import { pageNumberPaginate } from 'rx-pagesync';
+import { memorySink, pageNumberPaginate } from 'rx-pagesync';
 import { expect, test } from 'vitest';
 import { countedList, range, walk } from '../support/counted-list.js';
 import { healingLaws } from '../support/healing-laws.js';
+import { ids, run } from '../support/lists.js';
 
 const paginator = (source, options = {}) => pageNumberPaginate<any>(source, { key: 'id', ...options });
 
@@ -70,3 +71,17 @@ test('ends on a one-page list whose last row changes before every request', asyn
 test.each([{ first: -1 }, { first: 0.5 }, { key: [] }, { limit: 5 }])('refuses %o', (options) =>
   expect(() => paginator(countedList([], 2).source, options)).toThrow(/^pageNumberPaginate: /),
 );
+
+test('a list that grows in step with the search looks like a loop, and the next run gets past it', async () => {
+  const api = countedList([103, 104, 105], 1);
+  let growing = true;
+  // Just so many rows arrive at the front that each page holds 103 again.
+  const source = (request) => {
+    while (growing && api.keys.indexOf(103) < request.page - 1) api.keys.unshift(api.keys[0] - 1);
+    return api.source(request);
+  };
+  const sink = memorySink();
+  expect((await run(paginator(source), sink)).error.code).toBe('PAGINATION_LOOP');
+  growing = false;
+  expect([(await run(paginator(source), sink)).error, ids(sink.records)]).toEqual([undefined, [103, 104, 105]]);
+});
