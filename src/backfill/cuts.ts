@@ -68,7 +68,7 @@ export class Pace {
   /** The time that a page covers, by the last one that covered any. */
   #perPage: bigint | undefined;
   #depth: number = 0;
-  /** The API sent a whole page from before the slice's start. Every further slice would read such pages too. */
+  /** The API sent a whole page from outside the slice. Every further slice would read such pages too. */
   boundIgnored: boolean = false;
   /** The walk goes on where its range should have ended, with nothing to show, as if the API ignored the far bound. */
   overdue: boolean = false;
@@ -123,6 +123,8 @@ export class Pace {
     const chain = this.#edge === undefined ? times : [this.#edge, ...times];
     this.#trends = this.#trends.filter((order) => isSorted(chain, order));
     this.boundIgnored ||= page.index > 0 && page.belowFloor > 0 && page.belowFloor === page.response.records.length;
+    // One page past the end can come of an inclusive filter.
+    this.boundIgnored ||= this.overdue && !!page.pastUntil && page.pastUntil === page.response.records.length;
     this.overdue = times.length === 0 && page.duplicates === 0 && this.#perPage !== undefined && this.pagesLeft < 1;
     return times.at(-1);
   }

@@ -1,6 +1,6 @@
 import type { Sink } from '../core/sink.js';
 import { type State, applyChanges, metaChange } from '../core/state.js';
-import { Store } from '../core/store.js';
+import { MAX_CONFLICTS, Store, tooManyConflicts } from '../core/store.js';
 import { PageSyncError } from '../core/errors.js';
 import { type Plan, planChange, readPlan } from './plan.js';
 
@@ -19,14 +19,6 @@ export interface Plans {
   /** What the store holds now. It fences nobody. */
   peek(): Promise<State>;
   update(edit: PlanEdit): Promise<Plan>;
-}
-
-/** Reloads in a row after which the sink counts as broken. */
-export const MAX_CONFLICTS = 100;
-
-export function tooManyConflicts(name: string): PageSyncError {
-  const message = `The sink ${JSON.stringify(name)} refused ${MAX_CONFLICTS} commits in a row. Check it with sinkConformance.`;
-  return new PageSyncError('SINK_FAILED', message, { retryable: true });
 }
 
 export function planGone(): never {

@@ -1,8 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { PageSyncError } from '../core/errors.js';
 import type { Untyped } from '../core/field.js';
 import type { Order } from '../core/mark.js';
-import { BACKFILL_KEY, type Identity, type State, decodeState, encodeState, readMeta } from '../core/state.js';
+import {
+  BACKFILL_KEY,
+  type Identity,
+  type State,
+  decodeState,
+  encodeState,
+  readMeta,
+  newerFormat,
+} from '../core/state.js';
 import { formatPoint } from '../core/time.js';
 
 export const PLAN_FORMAT = 1;
@@ -54,12 +61,7 @@ function isWhole(plan: Untyped): boolean {
 export function readPlan(state: State): Plan | undefined {
   readMeta(state);
   const plan = decodeState<Plan>(state, BACKFILL_KEY, isWhole);
-  if (plan && plan.v > PLAN_FORMAT) {
-    throw new PageSyncError(
-      'STATE_MISMATCH',
-      `The stored backfill plan has format ${plan.v}, and this release reads up to format ${PLAN_FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
-    );
-  }
+  if (plan && plan.v > PLAN_FORMAT) throw newerFormat('The stored backfill plan', plan.v, PLAN_FORMAT);
   return plan;
 }
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../core/errors.js';
 import type { State } from '../core/state.js';
-import { Store } from '../core/store.js';
-import { MAX_CONFLICTS, type PlanEdit, PlanStore, type Plans, tooManyConflicts } from './plan-store.js';
+import { MAX_CONFLICTS, Store, tooManyConflicts } from '../core/store.js';
+import { type PlanEdit, PlanStore, type Plans } from './plan-store.js';
 import { type Plan, readPlan } from './plan.js';
 import type { Task } from './task.js';
 

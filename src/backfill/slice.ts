@@ -4,11 +4,11 @@ import { readMark } from '../core/mark.js';
 import type { Progress } from '../core/progress.js';
 import type { Checkpoint, Entry, Sink, StateChanges } from '../core/sink.js';
 import { BACKFILL_KEY } from '../core/state.js';
-import { Store } from '../core/store.js';
+import { MAX_CONFLICTS, Store, tooManyConflicts } from '../core/store.js';
 import { highest, lowest } from '../core/time.js';
 import { readWalk } from '../core/walk.js';
 import { Pace, unread } from './cuts.js';
-import { MAX_CONFLICTS, type Plans, existing, tooManyConflicts } from './plan-store.js';
+import { type Plans, existing } from './plan-store.js';
 import {
   type Plan,
   type Slice,
@@ -161,7 +161,7 @@ class SliceRunner<T> {
         if (this.#pace.boundIgnored) {
           page.run.warn(
             'RANGE_IGNORED',
-            'The API sent pages from outside a slice, so slices read the same pages. Send request.since and request.until, or set concurrency to 1.',
+            'The API sent pages from outside a slice, so slices read the same pages. Send request.since and request.until, declare the order, or set concurrency to 1.',
           );
         }
         wanted = this.#host.steer(this.#pace);

@@ -1,10 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import { MAX_CONFLICTS, tooManyConflicts } from '../backfill/plan-store.js';
 import { PageSyncError } from '../core/errors.js';
 import { readMark } from '../core/mark.js';
 import type { Sink } from '../core/sink.js';
-import { BACKFILL_KEY, type State, decodeState, encodeState, metaChange, readMeta } from '../core/state.js';
-import { Store } from '../core/store.js';
+import {
+  BACKFILL_KEY,
+  type State,
+  decodeState,
+  encodeState,
+  metaChange,
+  readMeta,
+  newerFormat,
+} from '../core/state.js';
+import { MAX_CONFLICTS, Store, tooManyConflicts } from '../core/store.js';
 import { readWalk } from '../core/walk.js';
 
 /** Under the name of the whole: the round. */
@@ -25,20 +32,18 @@ interface StoredRound {
 
 function readRound(name: string, state: State): StoredRound | undefined {
   readMeta(state);
-  const refuse = (why: string): never => {
-    throw new PageSyncError('STATE_MISMATCH', `syncChildren: the state of ${JSON.stringify(name)} ${why}`);
-  };
   if (readWalk(state) || readMark(state) || state.has(BACKFILL_KEY))
-    refuse('belongs to a sync or a backfill. Give syncChildren another name.');
+    throw new PageSyncError(
+      'STATE_MISMATCH',
+      `syncChildren: the state of ${JSON.stringify(name)} belongs to a sync or a backfill. Give syncChildren another name.`,
+    );
   const round = decodeState<StoredRound>(
     state,
     CHILDREN_KEY,
     ({ v, id, over }) => v > FORMAT || (v === FORMAT && typeof id === 'string' && typeof over === 'boolean'),
   );
   if (round && round.v > FORMAT)
-    refuse(
-      `has format ${round.v}, and this release reads up to format ${FORMAT}. It was left untouched. Upgrade rx-pagesync.`,
-    );
+    throw newerFormat(`syncChildren: the state of ${JSON.stringify(name)}`, round.v, FORMAT);
   return round;
 }
 

@@ -42,10 +42,10 @@ function parentId<P>(id: Fields<P> | undefined): (parent: P) => string {
   const fault = id === undefined ? 'is not a string or a number' : `has no id (${fields.map(fieldName).join(', ')})`;
   return (parent) => {
     const text = read(parent);
-    if (text !== undefined) return text;
+    if (text?.isWellFormed()) return text;
     throw new PageSyncError(
       'BAD_RECORD',
-      `${NAME}: a parent ${fault}. Set the id option, or drop such parents with filterRecords.`,
+      `${NAME}: a parent ${text ? 'has an id that is not valid Unicode' : fault}. Set the id option, or drop such parents with filterRecords.`,
     );
   };
 }

@@ -29,6 +29,7 @@ interface Sifted<T> {
   duplicates: number;
   belowFloor: number;
   nearFloor: number;
+  pastUntil: number;
   /** Whether the order proves that no later page can be in range. */
   passedRange: boolean;
 }
@@ -105,6 +106,7 @@ export class Dedupe {
       duplicates: sifted.duplicates,
       belowFloor: sifted.belowFloor,
       nearFloor: sifted.nearFloor,
+      pastUntil: sifted.pastUntil,
     };
     warnOfMisfit(result, mark, this.#rules.versioned);
     return result;
@@ -130,6 +132,7 @@ export class Dedupe {
       duplicates: 0,
       belowFloor: 0,
       nearFloor: 0,
+      pastUntil: 0,
       passedRange: false,
     };
     const isKnown = this.#seen.testWith(sifted.fresh);
@@ -159,6 +162,7 @@ export class Dedupe {
         endsBehind = inOrder || order === 'any' ? undefined : time;
         if (until !== undefined && time >= until) {
           sifted.passedRange ||= inOrder && order === 'asc';
+          sifted.pastUntil++;
           continue;
         }
         if (floor !== undefined && time < floor) {

@@ -68,6 +68,8 @@ export interface Page<T> {
   readonly belowFloor: number;
   /** @internal Those of `belowFloor` that lie in the floor's own second. */
   readonly nearFloor?: number | undefined;
+  /** @internal Records at or after the walk's `until`. */
+  readonly pastUntil?: number | undefined;
   /** @internal Whether an operator ended the walk here, before the end of the list. */
   readonly cutShort?: boolean | undefined;
   /** @internal How far the latest of the new versions lay behind the last walk's reading, as a share of `lookback`. */

@@ -133,7 +133,8 @@ test.each([
   const source: typeof api.source = (request) => api.source({ ...request, until: undefined });
   const store = memoryStore();
   api.before = inRounds().before;
-  await fill(pipelineOf({ source }, order), store.sinkFor, { concurrency: 8 });
+  const { report } = await fill(pipelineOf({ source }, order), store.sinkFor, { concurrency: 8 });
+  expect(codes(report.warnings)).toEqual(order === 'any' ? ['RANGE_IGNORED'] : []);
   expect(sortedIds(store.records)).toEqual(sortedIds(api.rows));
   expect(api.requests.length).toBeLessThan(100 * factor);
 });
