@@ -6,7 +6,7 @@ import type { StateChanges } from './sink.js';
 export type State = ReadonlyMap<string, string>;
 
 /** The version of everything stored under a sink's name. `docs/formats.md` describes it. */
-export const STATE_FORMAT = 1;
+const STATE_FORMAT = 1;
 
 const META = 'meta';
 

@@ -24,7 +24,7 @@ export interface Place {
   readonly serial?: number | undefined;
 }
 
-export function spellTime({ times }: ApiSettings, time: number): string | number {
+function spellTime({ times }: ApiSettings, time: number): string | number {
   if (times === 'iso') return new Date(time).toISOString();
   return times === 's' ? time / 1000 : times === 'ms' ? time : time - START + SEQUENCE_START;
 }

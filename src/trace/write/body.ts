@@ -24,7 +24,7 @@ export function picker(owner: string, fields: readonly string[]): Picker {
 }
 
 /** The keys that lead to `wanted` itself, not to an equal value. */
-export function pathTo(value: unknown, wanted: unknown, levels: number = MAX_PATH): string[] | undefined {
+function pathTo(value: unknown, wanted: unknown, levels: number = MAX_PATH): string[] | undefined {
   if (value === wanted) return [];
   if (typeof value !== 'object' || value === null || levels === 0) return undefined;
   const entries = Object.entries(value);
