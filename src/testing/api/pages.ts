@@ -21,6 +21,8 @@ export interface Listing {
   readonly token?: string | undefined;
   readonly syncToken?: number | undefined;
   readonly total: number;
+  /** With keys, offsets and page numbers: every row that the query could reach, on any page. */
+  readonly reach?: readonly Version[] | undefined;
   /** The clock when it was read. */
   readonly date: number;
   /** The fault that shaped it. */
@@ -143,7 +145,8 @@ export class Pages {
     const short = style !== 'page' && Math.min(size, list.length - start) > least && this.#take('short');
     const rows = list.slice(start, start + (short ? least : size));
     const more = start + rows.length < list.length || (broken === 'repeatsLastPage' && rows.length > 0);
-    return { rows, more, total: list.length, date: this.#collection.now, fault: short ? 'short' : undefined };
+    const fault = short ? 'short' : undefined;
+    return { rows, more, total: list.length, reach: list, date: this.#collection.now, fault };
   }
 
   #byToken({ cursor, since, until, syncToken }: Query, size: number): Reply {

@@ -81,7 +81,7 @@ export class World implements Parts {
     if ('rows' in reply) this.#muddled ||= reply.fault === 'replay' || reply.fault === 'reorder';
     else if (reply.status === 410) this.#expiries++;
     if (settings.style === 'page' && !settings.broken && 'rows' in reply && !('status' in query))
-      this.oracle.reads.push({ page: query.page ?? 1, listing: reply, versions: collection.ledger.length });
+      this.oracle.reads.push({ query, listing: reply });
     this.story.add(() => describeRequest(who, query, reply));
     await this.network.hop();
     return reply;
