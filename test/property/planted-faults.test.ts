@@ -111,7 +111,10 @@ const PLANTED: Record<string, [ExactlyOnceOptions, RegExp]> = {
   'a lookback shorter than the lateness': [{ api: { ...keyset, lateness: '2m' }, pipeline: sound }, LOST],
 
   'no dedupe': [{ api: keyset, faults: { expiry: false }, pipeline: byKey }, DOUBLED],
-  'no rewind': [{ api: keyset, pipeline: (source) => pipe(byKey(source), dedupe()) }, /stuck.*CURSOR_EXPIRED/],
+  'no rewind': [
+    { api: keyset, pipeline: (source) => pipe(byKey(source), dedupe()) },
+    /stuck.*CURSOR_EXPIRED.*expiry: false/,
+  ],
   'a key that is not unique': [
     {
       api: keyset,

@@ -1,4 +1,4 @@
-import { PageSyncError, messageOf } from '../../core/errors.js';
+import { PageSyncError, hasCode, messageOf } from '../../core/errors.js';
 import type { Untyped } from '../../core/field.js';
 import type { Pipeline } from '../../core/page.js';
 import type { Source } from '../../core/source.js';
@@ -35,6 +35,7 @@ export interface Setup {
 
 /** Runs in a row that may fail on a quiet API with nothing committed. */
 const MAX_FUTILE_RUNS = 5;
+const NO_EXPIRY_HINT = "If your API's positions never expire, set faults: { expiry: false }.";
 /** Further than any lookback, and than any future-dated row. */
 const AGES = 3650 * DAY;
 
@@ -236,7 +237,10 @@ export class Play {
       futile = store.log.length > commits ? 0 : futile + 1;
       if (futile < MAX_FUTILE_RUNS) continue;
       const code = error instanceof PageSyncError ? `${error.code}: ` : '';
-      throw new Violation(`the sync is stuck: every run fails with ${code}${messageOf(error)}`, { cause: error });
+      const hint = hasCode(error, 'CURSOR_EXPIRED') ? ` ${NO_EXPIRY_HINT}` : '';
+      throw new Violation(`the sync is stuck: every run fails with ${code}${messageOf(error)}${hint}`, {
+        cause: error,
+      });
     }
   }
 }
