@@ -1,4 +1,4 @@
-import { delay, lastValueFrom, pipe, repeat, tap } from 'rxjs';
+import { delay, lastValueFrom, pipe, tap } from 'rxjs';
 import { cursorPaginate, dedupeByWatermark, httpSource, pageBudget, rewindOnExpire, sync } from 'rx-pagesync';
 import { type Destination, toFile, toRedis } from './destination.js';
 import { PAGE_SIZE, type Tap, startFareApi } from './fare-api.js';
@@ -29,7 +29,9 @@ async function withPagesync(api: FareApi, { sink }: Destination) {
     }),
   );
   console.log('      page delivered   dropped   rewinds   then');
-  await lastValueFrom(progress.pipe(repeat(2)));
+  await lastValueFrom(progress);
+  console.log('\nA second poll picks up what changed behind the first:\n');
+  await lastValueFrom(progress);
 }
 
 /** The loop that people write, which also polls twice: the second time for what is newer than all that it has. */

@@ -21,7 +21,7 @@ test('the demo syncs into a file, beside an offset loop that loses and doubles r
   const { code, text, ours, naive } = await demo();
   expect(code).toBe(0);
   for (const change of ['inserted', 'updated', 'deleted', 'expires']) expect(text).toContain(change);
-  expect(text).toMatch(/ 1 {3}end of the list/);
+  expect(text).toMatch(/ 1 {3}end of the list\s+A second poll[^]*end of the list/);
   expect(ours).toMatchObject({ live: 2012, lost: 0, doubled: 0 });
   expect(naive.live).toBe(ours.live);
   expect(naive.lost).toBeGreaterThan(0);
