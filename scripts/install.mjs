@@ -4,5 +4,8 @@ import { existsSync } from 'node:fs';
 
 const root = new URL('..', import.meta.url);
 if (!existsSync(new URL('node_modules/.package-lock.json', root))) {
-  execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund', { cwd: root, stdio: 'inherit' });
+  execSync('npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error', {
+    cwd: root,
+    stdio: 'inherit',
+  });
 }
