@@ -184,7 +184,11 @@ export class Healer<T> {
       const { before, agreed } = this.#seam(at);
       if (agreed < STEADY) return false;
       if (this.#list.parameter === 'offset') throw this.#tooSmall();
-      if (sameKey(before!.last, first)) throw this.#list.order.notUnique(first);
+      if (sameKey(before!.last, first)) {
+        // An edited record that moves to and fro over the seam looks the same, so both sides are read once more.
+        if (agreed < STEADY + 2) return false;
+        throw this.#list.order.notUnique(first);
+      }
       sure ||= sameKey(before!.last, this.#after);
       this.#collation.learn([before!.last!, first]);
     }

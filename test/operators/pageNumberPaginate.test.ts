@@ -85,3 +85,17 @@ test('a list that grows in step with the search looks like a loop, and the next 
   growing = false;
   expect([(await run(paginator(source), sink)).error, ids(sink.records)]).toEqual([undefined, [103, 104, 105]]);
 });
+
+test('an edited record that moves to and fro over a seam is not taken for two with one key', async () => {
+  const api = countedList([10, 20, 30, 40, 50, 60, 70], 3);
+  // 30 is last on page 1 whenever that is read, and first on page 2 whenever that is.
+  api.before = (count, { page }) => {
+    if (count <= 5) api.keys = [...(page === 2 ? [5] : []), 10, 20, 30, 40, 50, 60, 70];
+    else api.keys = [5, 10, 20, 30, 40, 50, 60, 70];
+  };
+  const source = async (request) => {
+    const { records } = await api.source(request);
+    return { records: records.map((record) => ({ ...record, edited: api.asked.length > 1 })) };
+  };
+  expect(await walk(paginator(source))).toMatchObject({ error: undefined, got: [10, 20, 30, 40, 50, 60, 70] });
+});
