@@ -25,9 +25,14 @@ function render(from, count, step, total) {
 }
 
 let requests = 0;
+let aheadMs = 0;
 const server = createServer((request, response) => {
   const url = new URL(request.url, `http://${request.headers.host}`);
   if (url.pathname === '/requests') return void response.end(String(requests));
+  if (url.pathname === '/clock') {
+    aheadMs = Number(url.searchParams.get('ahead'));
+    return void response.end();
+  }
   requests++;
   const [, records, latency, order] = url.pathname.split('/');
   const [after, since] = [url.searchParams.get('after_id'), url.searchParams.get('since')];
@@ -37,7 +42,8 @@ const server = createServer((request, response) => {
   const left = Math.max(0, step > 0 ? records - from : from - low + 1);
   const count = Math.min(PAGE, left);
   const body = render(from, count, step, records);
-  const headers = { 'content-type': 'application/json', 'content-length': body.length };
+  const date = new Date(Date.now() + aheadMs).toUTCString();
+  const headers = { 'content-type': 'application/json', 'content-length': body.length, date };
   if (left > count) {
     const last = from + (count - 1) * step;
     url.searchParams.set('after_ts', timeOf(last));

@@ -17,6 +17,8 @@ export interface Job {
   readonly order?: 'asc' | 'desc';
   /** The stream of an earlier run, to poll again. Default: a new one, on an emptied Redis. */
   readonly target?: string;
+  /** How far ahead the API's clock is set, to poll later without waiting. */
+  readonly aheadMs?: number;
 }
 
 export interface Measurement {
@@ -80,7 +82,7 @@ export async function startRig() {
 
   async function measure(
     name: string,
-    { records, latencyMs = 0, order = 'asc', target: earlier }: Job,
+    { records, latencyMs = 0, order = 'asc', target: earlier, aheadMs = 0 }: Job,
   ): Promise<Measurement> {
     if (!earlier) await redis.flushall();
     if (name === 'kafka') kafka ??= await startKafka();
@@ -96,11 +98,12 @@ export async function startRig() {
         redisPort: server.port,
         kafkaBroker: kafka?.broker,
       });
+      await fetch(`http://127.0.0.1:${port}/clock?ahead=${aheadMs}`);
       const before = await requestCount();
-      const child =
-        name === 'dlt'
-          ? launch(dltPython()!, [here('dlt_contender.py'), job])
-          : launch(process.execPath, [here('contenders.mjs'), name, job]);
+      const command =
+        name === 'dlt' ? [dltPython()!, here('dlt_contender.py')] : [process.execPath, here('contenders.mjs'), name];
+      // A process inherits the peak memory of the one that starts it, so a small shell stands in between.
+      const child = launch('sh', ['-c', '"$@"; exit $?', 'sh', ...command, job]);
       if ((await child.exited)[0] !== 0) throw new Error(`${name} failed:\n${child.output()}`);
       const { ms, peakMb, counted } = JSON.parse(child.output().match(/^\{"ms".*/m)![0]);
       const requests = (await requestCount()) - before;

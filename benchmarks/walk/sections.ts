@@ -1,6 +1,8 @@
 import { type Job, type Measurement, type Rig, dltPython } from './rig.js';
 
 const RECORDS = 200_000;
+/** Within the lookback of five minutes, the first time past it, and from then on. */
+const POLL_MINUTES = [0, 6, 7];
 
 const CONTENDERS: Readonly<Record<string, string>> = {
   redis: '**rx-pagesync into Redis**',
@@ -75,10 +77,15 @@ export async function scale(rig: Rig, rounds: number): Promise<void> {
   for (const order of ['asc', 'desc'] as const) {
     for (const records of [RECORDS, 10 * RECORDS]) {
       const runs = (await interleave(rig, ['redis'], { records, order }, rounds)).redis!;
-      const poll = await rig.measure('redis', { records, order, target: runs.at(-1)!.target });
-      const figures = [median(runs, 'ms'), median(runs, 'peakMb'), median(runs, 'stateBytes') / 1000, poll.requests];
-      rows.push([order, whole(records), ...figures.map(whole)]);
+      const polls = [];
+      for (const minutes of POLL_MINUTES) {
+        const job = { records, order, target: runs.at(-1)!.target, aheadMs: minutes * 60_000 };
+        polls.push((await rig.measure('redis', job)).requests);
+      }
+      const figures = [median(runs, 'ms'), median(runs, 'peakMb'), median(runs, 'stateBytes') / 1000];
+      rows.push([order, whole(records), ...figures.map(whole), polls.join(', ')]);
     }
   }
-  printTable(['Order', 'Records', 'Median ms', 'Peak MB', 'Stored state, kB', 'Requests of the next poll'], rows);
+  const polls = `Requests of idle polls after ${POLL_MINUTES.join(', ')} minutes`;
+  printTable(['Order', 'Records', 'Median ms', 'Peak MB', 'Stored state, kB', polls], rows);
 }
