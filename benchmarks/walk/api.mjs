@@ -1,5 +1,5 @@
 // The API under every contender: `node api.mjs`. It prints its port.
-// GET /<records>/<latency ms>/<asc|desc>/taps?after_ts=&after_id=&since= gives 500 records of about 250 bytes.
+// GET /<records>/<latency ms>/<asc|desc>/taps?after_ts=&after_id=&since= gives 500 records of about 230 bytes.
 import { createServer } from 'node:http';
 
 const PAGE = 500;
