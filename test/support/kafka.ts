@@ -24,7 +24,7 @@ export const kafkaJars = provision('kafka', JARS, `mvn ${RESOLVE.join(' ')} -Dou
 
 /** Confluent's KafkaJS-shaped module, or `undefined`. It is native code, so it is installed apart from the repository's own. */
 export function confluentModule() {
-  const prefix = join(TOOLS, 'confluent');
+  const prefix = join(TOOLS, `confluent-abi${process.versions.modules}`);
   const home = join(prefix, 'node_modules/@confluentinc/kafka-javascript');
   const nodedir = dirname(dirname(process.execPath));
   const args = ['install', '--prefix', prefix, '--no-audit', '--no-fund', '@confluentinc/kafka-javascript@1.11.1'];
