@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { PageSyncError } from '../core/values/errors.js';
 import { show } from '../core/values/show.js';
+import { send } from '../sinks/redis/adapter.js';
 import { type Script, evaluate, redisError } from '../sinks/redis/client.js';
 import { type RawEntry, fieldsOf } from '../sinks/redis/stream-entry.js';
 import type { ConsumerConfig } from './consume-options.js';
@@ -38,6 +39,12 @@ export interface Settlement {
   readonly save?: HeldEntry;
 }
 
+/**
+ * How long an unordered member acknowledges with a plain `XACK` after it has checked that it holds its entries. The
+ * script that checks costs Redis over ten times as much. The interval is far below the least `claimAfter`.
+ */
+const CHECK_INTERVAL_MS = 10;
+
 /** One consumer's commands to its group, and the entries that it holds. No command blocks the connection. */
 export class GroupMember {
   /** Set once another member has claimed a held entry, or the lease. Nothing more may start until `handBack`. */
@@ -57,6 +64,8 @@ export class GroupMember {
   #watching: boolean = false;
   /** When the last request that renewed the claim was sent, by `performance.now()`. */
   #renewedAt: number = 0;
+  /** When the last check that passed was sent, by `Date.now()`, which also runs while the machine is suspended. */
+  #checkedAt: number = -Infinity;
 
   constructor(config: ConsumerConfig, name: string, batches: boolean) {
     this.#config = config;
@@ -113,8 +122,38 @@ export class GroupMember {
    * Records an outcome, and learns whether the member may go on. Returns false if nothing was recorded, because the
    * member of an ordered group has lost its lease.
    */
-  async settle({ done = [], dead = [], save }: Settlement): Promise<boolean> {
+  settle(outcome: Settlement): Promise<boolean> {
+    const { done, dead, save } = outcome;
+    const nothingToStore = !this.#config.ordered && done?.length === 1 && !done[0]!.history && !dead?.length && !save;
+    return nothingToStore && !this.#checkIsDue() ? this.#acknowledge(done[0]!) : this.#checkAndRecord(outcome);
+  }
+
+  /**
+   * Until `claimAfter`, only a member with the same name or a shorter `claimAfter` can claim entries. The periodic check
+   * finds such a member, and so does the first `XACK` of an entry that it has finished.
+   */
+  #checkIsDue(): boolean {
+    return this.mayHaveLost || Math.abs(Date.now() - this.#checkedAt) >= CHECK_INTERVAL_MS;
+  }
+
+  async #acknowledge(entry: HeldEntry): Promise<boolean> {
+    const { redis, stream, group } = this.#config;
+    this.#held.delete(entry);
+    let count: unknown;
+    try {
+      count = await send(redis, { name: 'xack', keys: [stream], after: [group, entry.streamId] });
+    } catch (error) {
+      this.#held.add(entry);
+      throw this.#requestError('acknowledge an entry of', error);
+    }
+    if (Number(count) === 0) return this.#checkAndRecord({ done: [entry] });
+    // The process may have been paused while it waited for the reply.
+    return this.mayHaveLost ? this.#checkAndRecord({}) : true;
+  }
+
+  async #checkAndRecord({ done = [], dead = [], save }: Settlement): Promise<boolean> {
     const { ordered, retry } = this.#config;
+    const sentAt = Date.now();
     const settled = dead.length > 0 ? [...dead, ...done] : done;
     for (const entry of settled) this.#held.delete(entry);
     // Only in an ordered group does one member see every later version.
@@ -141,6 +180,7 @@ export class GroupMember {
       for (const entry of settled) this.#held.add(entry);
       throw error;
     });
+    this.#checkedAt = status === 'ok' ? sentAt : -Infinity;
     if (!ordered && (status === 'lost' || status === 'taken')) this.#warnOfSharedName();
     this.#note(status);
     return status === 'ok' || !ordered;
@@ -226,11 +266,16 @@ export class GroupMember {
   }
 
   #run(verb: string, script: Script, request: object, ids: string = ''): Promise<string> {
-    const { owner, redis, stream, group, keys, claimAfterMs } = this.#config;
+    const { redis, group, keys, claimAfterMs } = this.#config;
     const json = JSON.stringify({ group, consumer: this.#name, claimAfter: claimAfterMs, ...request });
     return evaluate<string>(redis, script, keys, [json, ids]).catch((error: unknown) => {
-      throw redisError('REQUEST_FAILED', `${owner}: could not ${verb} ${show(stream)}`, error);
+      throw this.#requestError(verb, error);
     });
+  }
+
+  #requestError(verb: string, error: unknown): PageSyncError {
+    const { owner, stream } = this.#config;
+    return redisError('REQUEST_FAILED', `${owner}: could not ${verb} ${show(stream)}`, error);
   }
 }
 

@@ -1,11 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { consumeBatches, consumeStream, readStreamStatus } from 'rx-pagesync/redis';
-import { lastValueFrom, retry, take, tap, toArray } from 'rxjs';
-import { describe, expect, it } from 'vitest';
+import { lastValueFrom, retry, take, takeWhile, tap, toArray } from 'rxjs';
+import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { until } from '../support/process.js';
 import { append, connect, range, suiteRedis } from '../support/redis-clients.js';
 import { redisServer } from '../support/redis.js';
-import { GROUP, RETRIED, add, deadVersions, drained, gate, nameOf, pausable, running } from './support.js';
+import {
+  GROUP,
+  RETRIED,
+  add,
+  deadVersions,
+  drained,
+  gate,
+  nameOf,
+  pausable,
+  processWarnings,
+  running,
+} from './support.js';
 
 describe.skipIf(!redisServer)('entries that change hands', () => {
   const server = suiteRedis();
@@ -105,6 +116,68 @@ describe.skipIf(!redisServer)('entries that change hands', () => {
       expect(error).toMatchObject({ code: 'FENCED', message: expect.stringContaining('its own name') });
     },
   );
+});
+
+describe.skipIf(!redisServer)('an unordered member between two checks of its entries', () => {
+  const server = suiteRedis();
+  // The clocks stand still, so that no check falls due by itself.
+  beforeEach(() => void vi.useFakeTimers({ toFake: ['Date', 'performance'] }));
+  afterEach(() => void vi.useRealTimers());
+
+  /** Consumes ten entries, and an eleventh that comes later. `during` runs in the handler of the third. */
+  async function consumeTen(options: object, during: (streamIds: string[]) => unknown) {
+    const [redis, handled] = [connect(server.port), [] as number[]];
+    const streamIds = (await append(redis, range(1, 10))) as string[];
+    const call = vi.spyOn(redis, 'call');
+    const entries = consumeStream(redis, { ...GROUP, ...options }, async ({ record }) => {
+      if (handled.push(record.id) !== 3) return;
+      await during(streamIds);
+      await append(redis, [11]);
+    });
+    await lastValueFrom(entries.pipe(takeWhile(({ record }) => record.id !== 11)));
+    return { handled, commands: call.mock.calls.map(([name]) => name) };
+  }
+
+  it.each([{}, { consumer: 'c' }, RETRIED])('sends only XACK, with %j', async (options) => {
+    const { handled, commands } = await consumeTen(options, () => {});
+    expect(handled).toEqual(range(1, 11));
+    // A read, the first entry with its check, nine entries, a read, the last entry, and leaving.
+    expect(commands.filter((name) => name !== 'eval').join(' ')).toBe(
+      `evalsha evalsha ${'xack '.repeat(9)}evalsha xack evalsha`,
+    );
+  });
+
+  it('stops at an entry that another has finished, and warns if they may share a name', async () => {
+    const [other, warnings] = [connect(server.port), processWarnings()];
+    const { handled } = await consumeTen({ consumer: 'c' }, (ids) => other.xack('taps', 'g', ...ids));
+    expect([handled, warnings()]).toEqual([[1, 2, 3, 11], ['CONSUMER_SHARED']]);
+  });
+
+  it.each([10, -10])('finds a claim before claimAfter once the time of day has moved by %i ms', async (ms) => {
+    const other = connect(server.port);
+    const { handled } = await consumeTen({}, async (ids) => {
+      await other.xclaim('taps', 'g', 'other', 0, ...ids);
+      vi.setSystemTime(Date.now() + ms);
+    });
+    expect(handled).toEqual([1, 2, 3, 11]);
+  });
+
+  it('starts no other entry after a pause past claimAfter while its XACK was on the way', async () => {
+    const [redis, process, handled] = [connect(server.port), pausable(connect(server.port)), [] as number[]];
+    const streamIds = (await append(redis, range(1, 10))) as string[];
+    const call = vi.spyOn(process.client, 'call');
+    const entries = consumeStream(process.client, GROUP, ({ record }) => {
+      if (handled.push(record.id) === 3) process.pause();
+    });
+    const emitted = lastValueFrom(entries.pipe(take(4), toArray()));
+    await until('its pause', process.isPaused);
+    expect(call.mock.lastCall![0]).toBe('xack');
+    vi.advanceTimersByTime(31_000);
+    await redis.xclaim('taps', 'g', 'other', 0, ...streamIds);
+    await append(redis, [11]);
+    process.resume();
+    expect((await emitted).map(({ record }) => record.id)).toEqual([1, 2, 3, 11]);
+  });
 });
 
 describe.skipIf(!redisServer)('a group that was made by hand', () => {
