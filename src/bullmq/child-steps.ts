@@ -6,13 +6,14 @@
  * step runs that whole round itself.
  */
 import { pipe, tap } from 'rxjs';
+import { pendingReset, resetChild, warnedChanges } from '../children/child-resets.js';
 import { childWarningChanges } from '../children/child-warnings.js';
-import { childName, letterCountChange, readLetterCount } from '../children/letter-counts.js';
+import { letterCountChanges } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 import { mirroredChange, mirroredChildren } from '../children/round-mirror.js';
 import { Round } from '../children/round.js';
 import type { State } from '../core/checkpoint/codec.js';
-import type { StateChanges } from '../core/contracts/sink.js';
-import { deadLetterKeys } from '../core/engine/dead-letters.js';
+import type { Sink, StateChanges } from '../core/contracts/sink.js';
 import type { Page } from '../core/pipeline/page.js';
 import type { Run } from '../core/pipeline/run.js';
 import { PageSyncError } from '../core/values/errors.js';
@@ -69,13 +70,20 @@ export async function parentsStep(task: ChildrenTask, host: StepHost): Promise<S
 
 /** Stores a child's number of dead letters and its open warnings, if they have changed. */
 async function noteChild(task: ChildrenTask, id: string, child: State): Promise<void> {
-  const letters = deadLetterKeys(child).length;
   const changesTo = (round: State): StateChanges =>
     new Map([
-      ...(letters === readLetterCount(round, id) ? [] : [letterCountChange(id, letters)]),
+      ...letterCountChanges(round, id, child),
+      ...warnedChanges(round, id, child),
       ...childWarningChanges(round, childName(task.name, id), child),
     ]);
   if (changesTo(await peekRound(task)).size > 0) await updateRound(task, changesTo);
+}
+
+async function resetIfPending(task: ChildrenTask, id: string, sink: Sink<unknown>): Promise<void> {
+  const reset = pendingReset(await peekRound(task), id);
+  if (!reset) return;
+  const changes = await resetChild(task.storeOf(sink), id, reset, task.settings.now());
+  await updateRound(task, () => changes);
 }
 
 export async function childStep(
@@ -97,7 +105,9 @@ export async function childStep(
   );
   const sink = task.sinkFor(childName(task.name, id));
   const [result] = await Promise.allSettled([
-    unlessFenced(syncStep(task, pipeline, host, sink, partOptions(task, 'child'))),
+    unlessFenced(
+      resetIfPending(task, id, sink).then(() => syncStep(task, pipeline, host, sink, partOptions(task, 'child'))),
+    ),
   ]);
   if (result.status === 'rejected' && result.reason === MIRRORED) {
     if (mirroredChildren(await peekRound(task)).length === 0)

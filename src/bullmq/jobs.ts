@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Job, JobsOptions, Queue } from 'bullmq';
 import type { Slice } from '../backfill/plan.js';
-import { childName } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 
 /** What `syncWorker` uses of a BullMQ `Queue`, on any backend. */
 export interface SyncQueue extends Pick<

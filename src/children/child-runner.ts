@@ -3,7 +3,6 @@ import type { State } from '../core/checkpoint/codec.js';
 import { MAX_CONFLICTS, tooManyConflicts } from '../core/checkpoint/store.js';
 import type { SinkIndex } from '../core/contracts/mirror.js';
 import type { Sink } from '../core/contracts/sink.js';
-import { deadLetterKeys } from '../core/engine/dead-letters.js';
 import type { Progress } from '../core/engine/progress.js';
 import { sync } from '../core/engine/sync.js';
 import { type Page, type Pipeline, changePage, phaseAfter } from '../core/pipeline/page.js';
@@ -16,7 +15,9 @@ import type { SinkInstances } from '../supervise/sink-instances.js';
 import type { Supervisor } from '../supervise/supervisor.js';
 import { ChildWarnings } from './child-warnings.js';
 import { ChildFailedError, type ChildFailure, describeFailure } from './failure.js';
-import { childName, childrenWithLetters, letterCountChange, readLetterCount } from './letter-counts.js';
+import { pendingReset, resetChild, warnedChanges } from './child-resets.js';
+import { childName } from './names.js';
+import { childrenWithLetters, letterCountChanges } from './letter-counts.js';
 import { CHILDREN_KEY, ROUND_KEY, Round } from './round.js';
 import { INDEX, type RoundStep } from '../core/pipeline/phase.js';
 import { ChildMirrors, type ParentListing } from './child-mirrors.js';
@@ -144,6 +145,7 @@ export class ChildRunner<P, T> {
       queued.add(id);
       this.#found.add(id);
       this.#queue(id, async (sink) => {
+        await this.#resetIfPending(id, sink);
         await this.#syncAndConfirm(id, parent, sink);
         this.#finished.add(id);
       });
@@ -214,6 +216,12 @@ export class ChildRunner<P, T> {
     }
   }
 
+  async #resetIfPending(id: string, sink: Sink<T>): Promise<void> {
+    const { storeOf, settings } = this.#config;
+    const reset = pendingReset(this.#round.state, id);
+    if (reset) await this.#round.commit(await resetChild(storeOf(sink), id, reset, settings.now()));
+  }
+
   /**
    * Syncs a child, and makes sure that a rollback of the store cannot take its records unnoticed. It commits the round
    * after the child's last page, and then reads the child again: an earlier rollback shows in that read, and a later
@@ -275,10 +283,10 @@ export class ChildRunner<P, T> {
 
   /** Takes a child's open warnings and its number of dead letters, for the status of the whole. */
   async #noteChild(id: string, state: State): Promise<void> {
-    const count = deadLetterKeys(state).length;
     if (this.#found.has(id)) this.#warnings.note(childName(this.#config.name, id), state);
-    if (count !== readLetterCount(this.#round.state, id))
-      await this.#round.commit(new Map([letterCountChange(id, count)]));
+    const round = this.#round.state;
+    const changes = new Map([...letterCountChanges(round, id, state), ...warnedChanges(round, id, state)]);
+    if (changes.size > 0) await this.#round.commit(changes);
   }
 
   /** `undefined` if the child's state cannot be read. */

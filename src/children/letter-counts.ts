@@ -1,5 +1,8 @@
 import { type State, decodeState, encodeState } from '../core/checkpoint/codec.js';
 import type { CheckpointKey } from '../core/checkpoint/keys.js';
+import type { StateChanges } from '../core/contracts/sink.js';
+import { deadLetterKeys } from '../core/engine/dead-letters.js';
+import { childIdsUnder, childKey } from './names.js';
 
 /**
  * `child:<id>`, beside the round, holds the number of dead letters of a child that has any. The letters are in the
@@ -7,17 +10,8 @@ import type { CheckpointKey } from '../core/checkpoint/keys.js';
  */
 export const LETTER_COUNT_PREFIX: CheckpointKey = 'child:';
 
-/** The name of the sink that holds a child's state. */
-export function childName(name: string, id: string): string {
-  return `${name}.child-${encodeURIComponent(id)}`;
-}
-
-function keyOf(id: string): string {
-  return LETTER_COUNT_PREFIX + encodeURIComponent(id);
-}
-
 export function readLetterCount(state: State, id: string): number {
-  return readLetterCountAt(state, keyOf(id));
+  return readLetterCountAt(state, childKey(LETTER_COUNT_PREFIX, id));
 }
 
 export function readLetterCountAt(state: State, key: string): number {
@@ -27,11 +21,12 @@ export function readLetterCountAt(state: State, key: string): number {
 
 /** The ids of the children that held dead letters when they last ran. */
 export function childrenWithLetters(state: State): string[] {
-  return [...state.keys()]
-    .filter((key) => key.startsWith(LETTER_COUNT_PREFIX))
-    .map((key) => decodeURIComponent(key.slice(LETTER_COUNT_PREFIX.length)));
+  return childIdsUnder(LETTER_COUNT_PREFIX, state);
 }
 
-export function letterCountChange(id: string, deadLetters: number): [string, string | null] {
-  return [keyOf(id), deadLetters === 0 ? null : encodeState({ deadLetters })];
+/** The changes that bring the round's count in step with a child's state. */
+export function letterCountChanges(round: State, id: string, child: State): StateChanges {
+  const deadLetters = deadLetterKeys(child).length;
+  if (deadLetters === readLetterCount(round, id)) return new Map();
+  return new Map([[childKey(LETTER_COUNT_PREFIX, id), deadLetters === 0 ? null : encodeState({ deadLetters })]]);
 }

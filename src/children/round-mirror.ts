@@ -1,6 +1,7 @@
 import { type State, decodeState, encodeState, newerFormat } from '../core/checkpoint/codec.js';
 import type { CheckpointKey } from '../core/checkpoint/keys.js';
 import type { Hold } from '../core/checkpoint/mirror.js';
+import { childIdsUnder, childKey } from './names.js';
 
 export const ROUND_MIRROR_KEY: CheckpointKey = 'mirrors';
 /** `mirrored:<id>` lists a child that has an index, since its rows must be found after its parent has gone. */
@@ -35,14 +36,12 @@ export function roundMirrorChange(mirror: RoundMirror): [string, string] {
 }
 
 export function mirroredKey(id: string): string {
-  return MIRRORED_PREFIX + encodeURIComponent(id);
+  return childKey(MIRRORED_PREFIX, id);
 }
 
 /** The ids of the children that have an index. */
 export function mirroredChildren(state: State): string[] {
-  return [...state.keys()]
-    .filter((key) => key.startsWith(MIRRORED_PREFIX))
-    .map((key) => decodeURIComponent(key.slice(MIRRORED_PREFIX.length)));
+  return childIdsUnder(MIRRORED_PREFIX, state);
 }
 
 /** Lists a child. A parent may hold secrets, so all that is stored of it is its type, if it is its own id. */

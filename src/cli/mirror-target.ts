@@ -1,5 +1,5 @@
 /* What `explain`, `scan` and `deletes` read of a target. They never open its sink, so they fence nobody. */
-import { childName } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 import { readMeta } from '../core/checkpoint/codec.js';
 import { Store } from '../core/checkpoint/store.js';
 import type { Sink } from '../core/contracts/sink.js';

@@ -3,7 +3,9 @@
  */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Command, InvalidArgumentError } from 'commander';
-import { childName, childrenWithLetters } from '../children/letter-counts.js';
+import { warnedChildren } from '../children/child-resets.js';
+import { childrenWithLetters } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 import { mirroredChildren } from '../children/round-mirror.js';
 import { checkSink } from '../core/checkpoint/store.js';
 import type { Sink } from '../core/contracts/sink.js';
@@ -143,12 +145,12 @@ async function* readParents(
 
 /**
  * The children of a stream with parents, or `undefined` for any other target. No list of them is stored, so it reads
- * the parents from the API, and adds the children that hold dead letters or use `reconcile`.
+ * the parents from the API, and adds the children that hold dead letters, wait for a reset or use `reconcile`.
  */
 export async function childrenOf({ from, child, sink }: Target): Promise<Target[] | undefined> {
   if (from?.stream.definition.parents === undefined || child !== undefined) return undefined;
   const state = await peek(sink);
-  const ids = new Set([...childrenWithLetters(state), ...mirroredChildren(state)]);
+  const ids = new Set([...childrenWithLetters(state), ...warnedChildren(state), ...mirroredChildren(state)]);
   for await (const [id] of readParents(from.stream.owner, from.stream.definition)) ids.add(id);
   return [...ids].map((id) => childTarget(from.stream, id));
 }

@@ -12,12 +12,12 @@ import { readMark } from '../core/checkpoint/watermark.js';
 import { badOption, checkOptions } from '../core/values/options.js';
 import { show } from '../core/values/show.js';
 import type { Sink } from '../core/contracts/sink.js';
-import { type State, decodeState, encodeState, readMeta } from '../core/checkpoint/codec.js';
+import { type State, decodeState, encodeState, readMeta, unlessCorrupt } from '../core/checkpoint/codec.js';
 import type { CheckpointKey } from '../core/checkpoint/keys.js';
 import { Store, checkSink } from '../core/checkpoint/store.js';
 import { type Scale, formatPoint } from '../core/values/time.js';
 import { updateState, withStore } from '../core/checkpoint/update.js';
-import { peek, unlessCorrupt } from './read-state.js';
+import { peek } from './read-state.js';
 
 /** A record that was set aside. */
 export interface DeadLetter {

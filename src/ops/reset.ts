@@ -5,10 +5,11 @@ import type { Sink } from '../core/contracts/sink.js';
 import { checkFlag, checkFunction, checkOptions } from '../core/values/options.js';
 import { type Bound, toPoint } from '../core/values/time.js';
 import { peek } from './read-state.js';
-import { type ResetResult, planReset } from './reset-plan.js';
+import { type ResetPlan, type ResetResult, planReset } from '../core/reset/plan.js';
+import { withParts } from './reset-parts.js';
 
-export type { ResetResult, ResetSpan } from './reset-plan.js';
-export type { ResetRecord } from './reset-record.js';
+export type { ResetResult, ResetSpan } from '../core/reset/plan.js';
+export type { ResetRecord } from '../core/reset/record.js';
 
 export interface ResetOptions {
   /** The new floor: a time, or a value of a sequence. Default: none, so the next run starts from the beginning. */
@@ -27,6 +28,8 @@ const NAME = 'resetState';
  * Moves a stream, in one commit: to the start, to a time, or on to a changed pipeline. Delivered records and dead
  * letters stay. A reset to the start or to a time also repairs a state whose keys are damaged.
  *
+ * Under the name of a `syncChildren`, it reaches only the children that hold a warning which takes a reset to clear.
+ *
  * It opens the sink, so every older sink instance of that name is fenced. A reset that is refused fences nobody.
  *
  * @example
@@ -41,7 +44,7 @@ export async function resetState(sink: Sink<never>, options: ResetOptions = {}):
   const accept = checkFlag(NAME, 'accept', options.accept);
   const dryRun = checkFlag(NAME, 'dryRun', options.dryRun);
 
-  const plan = (state: State): ReturnType<typeof planReset> => planReset(state, to, accept, now());
+  const plan = (state: State): ResetPlan => withParts(state, planReset(state, to, accept, now()));
   const preview = plan(await peek(sink));
   if (dryRun) return preview.result;
   const { result } = await withStore(new Store(sink), (store) => updateState(store, plan));

@@ -1,5 +1,6 @@
 import { backfillStatus, sliceName } from '../backfill/plan.js';
-import { childName, childrenWithLetters, readLetterCount } from '../children/letter-counts.js';
+import { childrenWithLetters, readLetterCount } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 import { childrenCaughtUpTo } from '../children/round.js';
 import { deadLetterKeys } from '../core/engine/dead-letters.js';
 import { type OpenWarning, readWarnings, toOpenWarning } from '../core/checkpoint/open-warnings.js';
@@ -14,7 +15,7 @@ import { readWalk } from '../core/checkpoint/walk.js';
 import { type MirrorStatus, mirrorStatus } from './mirror-status.js';
 import { peek } from './read-state.js';
 import { caughtUpTo } from '../core/checkpoint/lag.js';
-import { type ResetRecord, readReset } from './reset-record.js';
+import { type ResetRecord, readReset } from '../core/reset/record.js';
 
 export interface StatusOptions {
   /** The clock, in epoch milliseconds. Default: `Date.now`. */

@@ -3,7 +3,7 @@ import { backfill } from '../backfill/backfill.js';
 import { planGone } from '../backfill/plan-store.js';
 import { backfillStatus, readPlan, sliceName, timeText } from '../backfill/plan.js';
 import { ChildFailedError } from '../children/failure.js';
-import { childName } from '../children/letter-counts.js';
+import { childName } from '../children/names.js';
 import type { State } from '../core/checkpoint/codec.js';
 import { usageOf } from '../core/checkpoint/sink-usage.js';
 import type { Checkpoint, Sink } from '../core/contracts/sink.js';

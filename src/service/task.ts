@@ -12,7 +12,7 @@ import type { Pipeline } from '../core/pipeline/page.js';
 import type { Run } from '../core/pipeline/run.js';
 import type { Untyped } from '../core/values/field.js';
 import { checkFunction, checkOptions, toCount } from '../core/values/options.js';
-import { readReset } from '../ops/reset-record.js';
+import { readReset } from '../core/reset/record.js';
 import { type SharedConfig, toConcurrency, toSharedConfig } from '../supervise/options.js';
 import type { StreamConfig } from './streams.js';
 

@@ -204,6 +204,23 @@ export function workerTests(makeQueue: (name: string) => Queue) {
     expect(await afterRun()).toEqual([3, []]);
   });
 
+  test("a reset of the stream's name reaches the job of a child whose warning asks for one", async () => {
+    const { queue, store, work, ending } = setup();
+    let isLost = true;
+    const { stream } = withChildren('array');
+    const lose = statefulOperator({
+      name: 'lose',
+      start: (run) => (page) => (isLost && page.records[0]?.id === 10 ? run.warn('RECORDS_LOST', 'Gone.') : undefined),
+    });
+    work({ ...stream, pipeline: (parent) => pipe(stream.pipeline(parent), lose) });
+    await ending(await queue.add('taps', {}));
+    isLost = false;
+    await resetState(store.sinkFor('taps'));
+    for (const _run of [1, 2]) expect(await ending(await queue.add('taps', {}))).toBe('completed');
+    expect(sortedIds(store.records.slice(12))).toEqual([10, 11, 12, 13]);
+    expect((await readStatus(store.sinkFor('taps'))).warnings).toEqual([]);
+  });
+
   test('children that use reconcile run as one round, which deletes the rows of a parent that has gone', async () => {
     const { queue, store, work, ending } = setup();
     const { owners, stream } = withChildren('pipeline', reconcile({ every: 0, maxDeletes: '100%' }));

@@ -310,3 +310,22 @@ test.each([
   { action: 'ignore' },
   { maxIds: 0 },
 ])('refuses %o', (options) => expect(() => check(options)).toThrow(/^verifyTotal: /));
+
+test.each([
+  ['is not checked if pages were read without it in between', false, ['TOTAL_UNCHECKED']],
+  ['is checked if every run had it', true, []],
+])('a walk of several runs %s', async (_, inSecondRun, expected) => {
+  const { pages } = totalled(
+    [
+      [1, 2],
+      [3, 4],
+      [5, 6],
+    ],
+    [6, 6, 6],
+  );
+  const sink = memorySink();
+  await walk(pipe(pages, check(), pageBudget(1)), sink);
+  await walk(inSecondRun ? pipe(pages, check(), pageBudget(1)) : pipe(pages, pageBudget(1)), sink);
+  const last = await walk(pipe(pages, check()), sink);
+  expect([last.error, codes(last), last.got]).toEqual([undefined, expected, range(1, 6)]);
+});

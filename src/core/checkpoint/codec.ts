@@ -1,4 +1,4 @@
-import { PageSyncError } from '../values/errors.js';
+import { PageSyncError, hasCode } from '../values/errors.js';
 import type { Untyped } from '../values/field.js';
 import { ExactNumber } from '../values/json.js';
 import type { StateChanges } from '../contracts/sink.js';
@@ -123,6 +123,16 @@ export function decodeState<V>(state: StateReader, key: string, isWhole: (value:
   if (typeof value !== 'object' || value === null || !isWhole(value))
     throw corruptState(`its key "${key}" lacks fields`);
   return value as V;
+}
+
+/** `undefined` where `read` meets a damaged key. */
+export function unlessCorrupt<V>(read: () => V): V | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (hasCode(error, 'STATE_CORRUPT')) return undefined;
+    throw error;
+  }
 }
 
 /** `undefined` for an empty state. Throws unless the state is in a format that this release reads. */

@@ -25,6 +25,7 @@ const OWNERS = {
   children: 'syncChildren',
   round: 'syncChildren',
   'child:': 'syncChildren',
+  'warned:': 'syncChildren',
   mirrors: 'syncChildren',
   'mirrored:': 'syncChildren',
 } as const;

@@ -28,6 +28,11 @@ export interface StoredWarning extends Warning {
   readonly lasting?: true | undefined;
 }
 
+/** Whether only a reset or `acceptWarnings` clears it. */
+export function isLasting({ code, lasting }: StoredWarning): boolean {
+  return lasting ?? ruleOf(code).clearedBy === 'operator';
+}
+
 export function readWarnings(state: StateReader): readonly StoredWarning[] {
   const stored = decodeState<{ v: number; open: StoredWarning[] }>(
     state,

@@ -1,13 +1,15 @@
 import { type State, metaChange, readMeta } from '../checkpoint/codec.js';
-import { type StoredWarning, readWarnings, warningChanges, withWarnings } from '../checkpoint/open-warnings.js';
+import {
+  type StoredWarning,
+  isLasting,
+  readWarnings,
+  warningChanges,
+  withWarnings,
+} from '../checkpoint/open-warnings.js';
 import type { StateChanges } from '../contracts/sink.js';
 import type { Session } from '../pipeline/session.js';
 import { type ErrorCode, PageSyncError } from '../values/errors.js';
 import { ruleOf } from '../values/warning-rules.js';
-
-function isLasting({ code, lasting }: StoredWarning): boolean {
-  return lasting ?? ruleOf(code).clearedBy === 'operator';
-}
 
 /** Keeps the checkpoint's open warnings in step with those that one session raises, and applies `strict`. */
 export class WarningKeeper {

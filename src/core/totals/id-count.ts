@@ -28,6 +28,8 @@ export interface Totals {
   /** The range that the walk asked for when the count began. */
   readonly range: Range;
   readonly pass: number;
+  /** How many pages of that pass have been counted. */
+  readonly depth?: number | undefined;
   /** The first total for `range`, and the latest of this pass. */
   readonly first?: number | undefined;
   readonly latest?: number | undefined;
@@ -63,6 +65,9 @@ export class IdCount {
       this.totals = stored;
       for (const key of this.#chunks)
         for (const id of decodeState<string[]>(state, key, Array.isArray)!) this.ids.add(id);
+      const counted = stored.pass === walk.pass ? stored.depth : 0;
+      if (counted !== undefined && walk.depth > counted + 1 && !stored.abandoned)
+        this.abandon('some of its pages were read without this operator');
     } else {
       const { id, query: range, pass } = walk;
       const shortfall = isRecount ? recount.shortfall : undefined;
@@ -93,7 +98,7 @@ export class IdCount {
 
   /** Notes the total of a response, ahead of its ids. */
   observe(walk: Walk, total: number | undefined, isEmpty: boolean): void {
-    let totals = this.totals;
+    let totals: Totals = { ...this.totals, depth: walk.depth };
     const isWhole = encodeState(walk.query) === encodeState(totals.range);
     if (walk.pass !== totals.pass) {
       // The totals of a narrower query say nothing of what happened to the first one's.

@@ -1,6 +1,3 @@
-import { droppedSlicesChanges } from '../backfill/dropped-slices.js';
-import { LETTER_COUNT_PREFIX, readLetterCountAt } from '../children/letter-counts.js';
-import { CHILDREN_KEY } from '../children/round.js';
 import {
   BACKFILL_KEY,
   type Identity,
@@ -8,21 +5,21 @@ import {
   decodeState,
   metaChange,
   readMeta,
-} from '../core/checkpoint/codec.js';
-import type { CheckpointKey } from '../core/checkpoint/keys.js';
-import { readWarnings } from '../core/checkpoint/open-warnings.js';
-import { type Walk, readWalk, walkChange } from '../core/checkpoint/walk.js';
-import { type Mark, markChange, pointOn, readMark } from '../core/checkpoint/watermark.js';
-import type { StateChanges } from '../core/contracts/sink.js';
-import { SeenVersions } from '../core/dedupe/seen.js';
-import { DEAD_LETTER_PREFIX } from '../core/engine/dead-letters.js';
-import { PageSyncError } from '../core/values/errors.js';
-import { type Point, formatPoint, fromMilliseconds } from '../core/values/time.js';
-import { unlessCorrupt } from './read-state.js';
-import { type ResetRecord, resetChange } from './reset-record.js';
+  unlessCorrupt,
+} from '../checkpoint/codec.js';
+import type { CheckpointKey } from '../checkpoint/keys.js';
+import { readWarnings } from '../checkpoint/open-warnings.js';
+import { type Walk, readWalk, walkChange } from '../checkpoint/walk.js';
+import { type Mark, markChange, pointOn, readMark } from '../checkpoint/watermark.js';
+import type { StateChanges } from '../contracts/sink.js';
+import { SeenVersions } from '../dedupe/seen.js';
+import { DEAD_LETTER_PREFIX } from '../engine/dead-letters.js';
+import { PageSyncError } from '../values/errors.js';
+import { type Point, formatPoint, fromMilliseconds } from '../values/time.js';
+import { type ResetRecord, resetChange } from './record.js';
 import { type Salvaged, salvage } from './salvage.js';
-import { isMirrorKey, mirrorAfterAccept, mirrorAfterReset } from './reset-mirror.js';
-import { MIRROR_KEY } from '../core/checkpoint/mirror.js';
+import { isMirrorKey, mirrorAfterAccept, mirrorAfterReset } from './mirror.js';
+import { MIRROR_KEY } from '../checkpoint/mirror.js';
 
 /** A range of record times or sequence values. A missing end is open. */
 export interface ResetSpan {
@@ -39,6 +36,12 @@ export interface ResetResult extends ResetRecord {
   readonly skipped: ResetSpan | undefined;
   /** The same and all other consequences, in sentences. */
   readonly effects: readonly string[];
+}
+
+/** The commit that makes a reset, and what it means. */
+export interface ResetPlan {
+  readonly changes: StateChanges;
+  readonly result: ResetResult;
 }
 
 const NAME = 'resetState';
@@ -69,18 +72,12 @@ function spanOf(mark: Mark | undefined, from: bigint | undefined, to: bigint | u
   return { from: low && formatPoint(low), to: high && formatPoint(high) };
 }
 
-/** Deletes every key but the dead letters, the mirror's, and those that say what is stored under other names. */
-function deleteProgress(state: State, { brokenLetters, slices }: Salvaged, to?: Point): [string, string | null][] {
+/** Deletes every key but the dead letters and the mirror's. */
+function deleteProgress(state: State, { brokenLetters }: Salvaged, to?: Point): [string, string | null][] {
   const isKept = (key: string): boolean =>
-    key.startsWith(DEAD_LETTER_PREFIX)
-      ? !brokenLetters.has(key)
-      : isMirrorKey(state, key) || (key.startsWith(LETTER_COUNT_PREFIX) && isWholeCount(state, key));
+    key.startsWith(DEAD_LETTER_PREFIX) ? !brokenLetters.has(key) : isMirrorKey(state, key);
   const deletes = [...state.keys()].filter((key) => !isKept(key)).map((key): [string, null] => [key, null]);
-  return [...deletes, ...droppedSlicesChanges(slices), ...mirrorAfterReset(state, to)];
-}
-
-function isWholeCount(state: State, key: string): boolean {
-  return unlessCorrupt(() => readLetterCountAt(state, key)) !== undefined;
+  return [...deletes, ...mirrorAfterReset(state, to)];
 }
 
 function losses(state: State, { walk, damaged, brokenLetters }: Salvaged): (string | false)[] {
@@ -90,10 +87,6 @@ function losses(state: State, { walk, damaged, brokenLetters }: Salvaged): (stri
     isFeed(walk) && "The feed's sync token is dropped. Deletes that it has not brought yet will be missed.",
     state.has(MIRROR_KEY) &&
       "reconcile's index keeps its ids, so a row that has gone is still deleted, unless it lies before the new start.",
-    state.has(CHILDREN_KEY) &&
-      "Only the round of syncChildren is dropped. Each child keeps its place: reset it under its own sink's name.",
-    state.has(BACKFILL_KEY) &&
-      'The backfill plan is dropped. Stop its workers: a reset does not fence its slices. The next backfill removes their states.',
   ];
 }
 
@@ -214,12 +207,7 @@ function acceptChange(state: State): ResetAction {
 }
 
 /** The changes of a reset and what they mean. It has no effect of its own. */
-export function planReset(
-  state: State,
-  to: Point | undefined,
-  accept: boolean,
-  now: number,
-): { changes: StateChanges; result: ResetResult } {
+export function planReset(state: State, to: Point | undefined, accept: boolean, now: number): ResetPlan {
   const salvaged = salvage(state);
   const action = to
     ? toTime(state, salvaged, to, accept, now)

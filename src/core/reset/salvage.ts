@@ -1,12 +1,9 @@
-import { readDroppedSlices } from '../backfill/dropped-slices.js';
-import { readPlan } from '../backfill/plan.js';
-import { type Identity, type State, readMeta } from '../core/checkpoint/codec.js';
-import { type Walk, readWalk } from '../core/checkpoint/walk.js';
-import { type Mark, pointOn, readMark } from '../core/checkpoint/watermark.js';
-import { deadLetterKeys, readDeadLetter } from '../core/engine/dead-letters.js';
-import { type Point, parsePoint } from '../core/values/time.js';
-import { unlessCorrupt } from './read-state.js';
-import { readReset } from './reset-record.js';
+import { type Identity, type State, readMeta, unlessCorrupt } from '../checkpoint/codec.js';
+import { type Walk, readWalk } from '../checkpoint/walk.js';
+import { type Mark, pointOn, readMark } from '../checkpoint/watermark.js';
+import { deadLetterKeys, readDeadLetter } from '../engine/dead-letters.js';
+import { type Point, parsePoint } from '../values/time.js';
+import { readReset } from './record.js';
 
 /** What can still be read of a state that may be damaged. */
 export interface Salvaged {
@@ -19,17 +16,6 @@ export interface Salvaged {
   readonly damaged: boolean;
   /** The keys of the dead letters that cannot be read. They stop every run. */
   readonly brokenLetters: ReadonlySet<string>;
-  /** The ids of the backfill slices that may have a state of their own. */
-  readonly slices: readonly string[];
-}
-
-/** The slices that a stored plan lists. A reset may drop a plan that is damaged or newer, so that gives none. */
-function plannedSlices(state: State): string[] {
-  try {
-    return readPlan(state)?.slices.map(({ id }) => id) ?? [];
-  } catch {
-    return [];
-  }
 }
 
 export function salvage(state: State): Salvaged {
@@ -45,7 +31,6 @@ export function salvage(state: State): Salvaged {
     mark,
     walk: unlessCorrupt(() => readWalk(state)),
     reached: wasFurther ? earlier : watermark,
-    slices: [...(unlessCorrupt(() => readDroppedSlices(state)) ?? []), ...plannedSlices(state)],
     damaged: whole === undefined,
     brokenLetters: new Set(deadLetterKeys(state).filter((key) => !unlessCorrupt(() => readDeadLetter(state, key)))),
   };

@@ -1,23 +1,22 @@
-import { MIRRORED_PREFIX, ROUND_MIRROR_KEY, readRoundMirror } from '../children/round-mirror.js';
-import type { State } from '../core/checkpoint/codec.js';
-import { MIRROR_KEY, mirrorChange, readMirror } from '../core/checkpoint/mirror.js';
-import { INDEX_PREFIX } from '../core/checkpoint/state-index.js';
-import { REQUEST_PREFIX } from '../core/checkpoint/store.js';
-import { SCAN_PREFIX } from '../core/pipeline/phase.js';
-import { unlessCorrupt } from './read-state.js';
-import type { Point } from '../core/values/time.js';
+import { type State, unlessCorrupt } from '../checkpoint/codec.js';
+import { MIRROR_KEY, mirrorChange, readMirror } from '../checkpoint/mirror.js';
+import { INDEX_PREFIX } from '../checkpoint/state-index.js';
+import { REQUEST_PREFIX } from '../checkpoint/store.js';
+import { SCAN_PREFIX } from '../pipeline/phase.js';
+import type { Point } from '../values/time.js';
 
 /* Any reset has the live ids counted again, as it is also the remedy for an index that was lost. */
 
 /** Whether a reset keeps this key, since rows that were delivered before it must still be deleted when they go. */
 export function isMirrorKey(state: State, key: string): boolean {
   if (key === MIRROR_KEY) return unlessCorrupt(() => readMirror(state)) !== undefined;
-  if (key === ROUND_MIRROR_KEY) return unlessCorrupt(() => readRoundMirror(state)) !== undefined;
-  return [INDEX_PREFIX, MIRRORED_PREFIX, REQUEST_PREFIX].some((prefix) => key.startsWith(prefix));
+  return key.startsWith(INDEX_PREFIX) || key.startsWith(REQUEST_PREFIX);
 }
 
-/** Voids every digest, so that each record is delivered again, and lets the next walk fill the index anew. Scans
- * start at `since`, or else at that of the next run. */
+/**
+ * Voids every digest, so that each record is delivered again, and lets the next walk fill the index anew. Scans start
+ * at `since`, or else at that of the next run.
+ */
 export function mirrorAfterReset(state: State, since: Point | undefined): [string, string][] {
   const mirror = unlessCorrupt(() => readMirror(state));
   if (!mirror) return [];

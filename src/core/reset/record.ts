@@ -1,5 +1,5 @@
-import { type State, decodeState, encodeState } from '../core/checkpoint/codec.js';
-import type { CheckpointKey } from '../core/checkpoint/keys.js';
+import { type State, decodeState, encodeState } from '../checkpoint/codec.js';
+import type { CheckpointKey } from '../checkpoint/keys.js';
 
 const RESET: CheckpointKey = 'reset';
 
