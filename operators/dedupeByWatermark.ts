@@ -14,7 +14,6 @@ import type { IdInfo, Page } from '../src/core/pipeline/page.js';
 import type { BuiltInRun } from '../src/core/pipeline/operator-run.js';
 import { statefulOperator } from '../src/core/pipeline/statefulOperator.js';
 import { toIgnoredPaths } from '../src/core/dedupe/content.js';
-import { isPlainlyCut, precisionOf } from '../src/core/dedupe/precision.js';
 import { type Scale, checkZone, scaleDecimal } from '../src/core/values/time.js';
 import { versionReader } from '../src/core/dedupe/version.js';
 import { ScanReader } from '../src/core/dedupe/scan-reader.js';
@@ -105,9 +104,8 @@ export function dedupeByWatermark<T>(options: DedupeOptions<NoInfer<T>>): MonoTy
     timed: time !== undefined,
     versioned: version !== undefined,
     ignored: version === 'content' ? ignore : undefined,
-    precisionOf: (found) => precisionOf(found.time!, () => getTime!(found.entry.peek()), zone),
-    isPlainlyCut: (found) => isPlainlyCut(found.time!, getTime!(found.entry.peek()), zone),
-    isMidnight: (ticks) => isPlainlyCut(ticks, undefined, zone),
+    zone,
+    spellingOf: ({ entry }) => getTime!(entry.peek()),
     // A Set holds 2^24 entries at most.
     maxVersions: Math.min(toCount(NAME, 'maxVersions', maxVersions, 1), 16_000_000),
     hasLookback: options.lookback !== undefined,

@@ -38,7 +38,7 @@ interface Position {
   readonly longest?: number;
 }
 
-type Outcome<T> = Step<T, Position> | { readonly stale: PageSyncError };
+type StepOrStale<T> = Step<T, Position> | { readonly stale: PageSyncError };
 
 const NAME = 'keysetPaginate';
 
@@ -51,7 +51,7 @@ function exclusiveStep<T>(
   order: KeyOrder,
   { records, keys, rejected }: KeyedRows<T>,
   position: Position | undefined,
-): Outcome<T> {
+): StepOrStale<T> {
   if (position && order.step(position.after, keys[0]!) <= 0) return ignoredKey(order, position.after, keys[0]!);
   return { records, rejected, next: { after: keys.at(-1)! } };
 }
@@ -63,7 +63,7 @@ function inclusiveStep<T>(
   { position, lastTry }: StepContext<Position>,
   limit?: number,
   more?: boolean,
-): Outcome<T> {
+): StepOrStale<T> {
   const { keys, rejected } = rows;
   const after = keys.at(-1)!;
   const length = keys.length + rejected.length;

@@ -140,10 +140,10 @@ export interface BackfillStatus {
 /** `undefined` for a state that holds no plan. */
 export function backfillStatus(state: State): BackfillStatus | undefined {
   const plan = readPlan(state);
-  return plan && statusOf(plan);
+  return plan && planStatus(plan);
 }
 
-export function statusOf(plan: Plan): BackfillStatus {
+export function planStatus(plan: Plan): BackfillStatus {
   const range = ({ since, until }: Span): { since: string; until: string } => ({
     since: timeText(since),
     until: timeText(until),

@@ -26,6 +26,7 @@ import { acceptChanges, furthest, inheritedResetChanges, readSpan, seedChanges, 
 import { partOptions } from '../supervise/options.js';
 import { pausableSync } from '../supervise/pausable-sync.js';
 import type { BackfillConfig } from './request.js';
+import { listIndex } from '../core/checkpoint/list-index.js';
 import { readMirror } from '../core/checkpoint/mirror.js';
 import { ROWS_PER_MERGE, mergeIndexRows, noteUnindexedSlice, rescueIndexRows } from './slice-index.js';
 
@@ -132,15 +133,14 @@ class SliceRunner<T> {
 
   async #rescueIndex(): Promise<void> {
     const mirror = readMirror(this.#store.state);
-    for (let cursor: string | undefined, more = mirror !== undefined; more; more = cursor !== undefined) {
-      const listing = await this.#store.index.list(cursor, ROWS_PER_MERGE);
+    if (!mirror) return;
+    for await (const rows of listIndex(this.#store.index, ROWS_PER_MERGE)) {
       await this.#host.plans.update(
         existing(async (plan, shared, changes) => {
-          await rescueIndexRows(plan, shared, changes, mirror!, listing.items);
+          await rescueIndexRows(plan, shared, changes, mirror, rows);
           return plan;
         }),
       );
-      ({ cursor } = listing);
     }
   }
 
@@ -313,19 +313,19 @@ class SliceRunner<T> {
   /** Returns the last `closing`. Each commit requires the one before and writes a new one, so none is lost unnoticed. */
   async #mergeIndex(first: string): Promise<string> {
     const mirror = readMirror(this.#store.state);
+    if (!mirror) return first;
     let closing = first;
-    for (let cursor: string | undefined, more = mirror !== undefined; more; more = cursor !== undefined) {
-      const listing = await this.#store.index.list(cursor, ROWS_PER_MERGE);
+    for await (const rows of listIndex(this.#store.index, ROWS_PER_MERGE)) {
       const [expected, next] = [closing, randomId()];
       const after = await this.#host.plans.update(
         existing(async (plan, shared, changes) => {
           if (!this.#isClosing(plan, expected)) return plan;
-          await mergeIndexRows(plan, shared, changes, mirror!, listing.items);
+          await mergeIndexRows(plan, shared, changes, mirror, rows);
           return replaceSlice(plan, this.#slice.id, (slice) => [{ ...slice, closing: next }]);
         }),
       );
       closing = next;
-      cursor = this.#isClosing(after, next) ? listing.cursor : undefined;
+      if (!this.#isClosing(after, next)) break;
     }
     return closing;
   }

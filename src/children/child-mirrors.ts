@@ -123,6 +123,7 @@ export class ChildMirrors {
     const overlapping = new Set(deleting.filter((id) => finder.overlapOf(id)));
     await host.runSteps(steps.filter(([id]) => !overlapping.has(id)));
     for (const [id, step] of steps.filter(([child]) => overlapping.has(child))) {
+      // The children before this one may have given up the ids in common since.
       const shared = finder.overlapOf(id);
       const overwritten = [...(shared?.overwritten ?? [])].filter(([other]) => this.#mirrors.has(other));
       await host.runSteps(overwritten.map(([other, ids]) => [other, { step: 'void', ids, requests }]));

@@ -24,7 +24,7 @@ import { ChildMirrors, type ParentListing } from './child-mirrors.js';
 import { orphanPipeline } from './orphan-pipeline.js';
 import { mirroredChange, mirroredChildren, mirroredKey, storedParent } from './round-mirror.js';
 import { MIRROR_KEY, type ScanTail } from '../core/checkpoint/mirror.js';
-import { mayBeCutOff, tailAfter } from '../core/reconcile/scan-end.js';
+import { isEndInDoubt, tailAfter } from '../core/reconcile/scan-end.js';
 import type { Warning } from '../core/values/warning.js';
 
 /** Where `syncChildren` stands. Counts are totals over all children since the subscription began, and `floor` is unset. */
@@ -136,7 +136,7 @@ export class ChildRunner<P, T> {
       [last, tail] = [page, tailAfter(tail, page)];
       // The check costs requests, so it is made only if the rows of some child are about to be missed.
       if (page.last && mirroredChildren(this.#round.state).some((id) => !this.#found.has(id)))
-        isCutOff = await mayBeCutOff(page, tail);
+        isCutOff = await isEndInDoubt(page, tail);
     };
     for await (const parent of this.#config.parents(supervisor.signal, onPage)) {
       if (supervisor.signal.aborted) break;

@@ -2,7 +2,8 @@
  * Children that write to one destination can have the same id, as when a row moves to another parent. A delete carries
  * only the id, so it is left to the last child that has the row.
  */
-import { type IndexRow, decodeRow, idOfRow, indexKey, isLive } from '../core/checkpoint/index-row.js';
+import { type IndexRow, decodeRow, indexKey, isLive } from '../core/checkpoint/index-row.js';
+import { listLive } from '../core/checkpoint/list-index.js';
 import type { Destination, SinkIndex } from '../core/contracts/mirror.js';
 import type { SharedIds } from '../core/pipeline/phase.js';
 
@@ -27,27 +28,9 @@ function isSameDestination(a: Destination | undefined, b: Destination | undefine
   return a.name === b.name && (a.client === b.client || undefined);
 }
 
-/** The live rows of an index that pass a test, by id. */
-async function listLive(
-  index: SinkIndex,
-  test: (id: string, row: IndexRow) => boolean,
-): Promise<Map<string, IndexRow>> {
-  const rows = new Map<string, IndexRow>();
-  let cursor: string | undefined;
-  do {
-    const listing = await index.list(cursor, ROWS_PER_READ);
-    for (const [key, value] of listing.items) {
-      const [id, row] = [idOfRow(key, value), decodeRow(key, value)];
-      if (isLive(row) && test(id, row)) rows.set(id, row);
-    }
-    ({ cursor } = listing);
-  } while (cursor !== undefined);
-  return rows;
-}
-
 /** The live rows of these ids. Past one read's worth it lists the index, so that many deletes do not multiply by many children. */
 async function findLive(index: SinkIndex, ids: ReadonlySet<string>): Promise<Map<string, IndexRow>> {
-  if (ids.size > ROWS_PER_READ) return listLive(index, (id) => ids.has(id));
+  if (ids.size > ROWS_PER_READ) return listLive(index, ROWS_PER_READ, (_, id) => ids.has(id));
   const [list, rows] = [[...ids], new Map<string, IndexRow>()];
   const keys = list.map(indexKey);
   for (const [at, value] of (await index.get(keys)).entries()) {
@@ -87,7 +70,10 @@ export class SharedIdFinder {
     await each(
       deleting.filter((child) => sharing.has(child)),
       async (child) =>
-        this.#due.set(child, await listLive(await this.#sinks.indexOf(child), (_, row) => row.dueSince > 0)),
+        this.#due.set(
+          child,
+          await listLive(await this.#sinks.indexOf(child), ROWS_PER_READ, (row) => row.dueSince > 0),
+        ),
     );
     const ids = new Set([...this.#due.values()].flatMap((rows) => [...rows.keys()]));
     for (const id of ids) this.#holders.set(id, new Map());

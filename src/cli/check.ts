@@ -6,7 +6,7 @@ import { type CheckOptions, type ReportFormat, checkTrace, formatReport } from '
 import { PRESETS } from '../trace/options.js';
 import { REPORT_FORMATS } from '../trace/report/format.js';
 
-interface Flags extends CheckOptions {
+interface CheckFlags extends CheckOptions {
   readonly format: ReportFormat;
   readonly output?: string;
 }
@@ -26,7 +26,7 @@ async function save(text: string, output: string, file: string): Promise<void> {
   }
 }
 
-async function check(file: string, { format, output, ...options }: Flags): Promise<void> {
+async function check(file: string, { format, output, ...options }: CheckFlags): Promise<void> {
   const report = await checkTrace(file === '-' ? process.stdin : file, { ...options, timeline: format === 'html' });
   const text = formatReport(report, format);
   if (output === undefined) process.stdout.write(text);

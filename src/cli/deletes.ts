@@ -1,8 +1,9 @@
 import { Command } from 'commander';
 import { mirroredChildren, readRoundMirror } from '../children/round-mirror.js';
-import { decodeRow, idOfRow, isLive } from '../core/checkpoint/index-row.js';
+import { listLive } from '../core/checkpoint/list-index.js';
 import { readMirror } from '../core/checkpoint/mirror.js';
 import type { Store } from '../core/checkpoint/store.js';
+import type { SinkIndex } from '../core/contracts/mirror.js';
 import { describeHold } from '../core/reconcile/holds.js';
 import { mirrorStatus } from '../ops/mirror-status.js';
 import { releaseDeletes } from '../ops/mirror.js';
@@ -22,18 +23,8 @@ interface HeldId {
 
 async function heldIds(store: Store<never>, timeout: number): Promise<string[]> {
   if (!readMirror(store.state)?.hold) return [];
-  // A listing may repeat a key.
-  const ids = new Set<string>();
-  let cursor: string | undefined;
-  do {
-    const listing = await within(timeout, store.name, store.index.list(cursor, ROWS_PER_READ));
-    for (const [key, value] of listing.items) {
-      const row = decodeRow(key, value);
-      if (isLive(row) && row.dueSince > 0) ids.add(idOfRow(key, value));
-    }
-    cursor = listing.cursor;
-  } while (cursor !== undefined);
-  return [...ids];
+  const list: SinkIndex['list'] = (cursor, limit) => within(timeout, store.name, store.index.list(cursor, limit));
+  return [...(await listLive({ list }, ROWS_PER_READ, (row) => row.dueSince > 0)).keys()];
 }
 
 async function allHeldIds(target: Target, store: Store<never>, timeout: number): Promise<HeldId[]> {

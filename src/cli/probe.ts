@@ -10,7 +10,7 @@ import { print, printError, printJson } from './output.js';
 import { reportLines } from './probe-report.js';
 import { type Selection, selectPipeline, withSelectionOptions } from './target.js';
 
-interface Flags extends Omit<ProbeOptions, 'id' | 'headers' | 'secrets'>, Selection {
+interface ProbeFlags extends Omit<ProbeOptions, 'id' | 'headers' | 'secrets'>, Selection {
   readonly out?: string;
   readonly force?: true;
   readonly json?: true;
@@ -92,7 +92,7 @@ function show(report: ProbeReport, json: boolean, success: readonly string[], fa
   );
 }
 
-async function probeUrl(url: string, { out, force, json, header = [], secret, ...hints }: Flags): Promise<void> {
+async function probeUrl(url: string, { out, force, json, header = [], secret, ...hints }: ProbeFlags): Promise<void> {
   if (hints.stream !== undefined || hints.child !== undefined)
     throw badFlag('--stream and --child are for a module, not a URL.');
   const options = {
@@ -112,7 +112,10 @@ async function probeUrl(url: string, { out, force, json, header = [], secret, ..
   show(report, json === true, nextSteps(report, out), 'Nothing was written.');
 }
 
-function probeModule(path: string, { json, id, rate, maxRequests, stream, child, ...others }: Flags): Promise<void> {
+function probeModule(
+  path: string,
+  { json, id, rate, maxRequests, stream, child, ...others }: ProbeFlags,
+): Promise<void> {
   // The error for a missing module would print the secrets of an address.
   if (/\?|:.*@/.test(path) && !existsSync(path)) throw badFlag('A URL must start with http:// or https://.');
   const [other] = Object.keys(others);
@@ -155,7 +158,7 @@ export function probeCommand(): Command {
 A <parameter> is a name, or a template such as 'filter=changed>={value}' or 'by={field}&dir={asc|desc}'.
 Exit status: 0 if a pipeline was verified, 1 if none was or there is a gap, 2 for bad options.`,
     )
-    .action((target: string, flags: Flags) =>
+    .action((target: string, flags: ProbeFlags) =>
       /^[a-z][a-z\d+.-]+:\/\//i.test(target) ? probeUrl(target, flags) : probeModule(target, flags),
     );
 }

@@ -5,7 +5,7 @@ import { print, printError, printJson } from './output.js';
 import { resetChildren, resetOne } from './reset-targets.js';
 import { checkTime, timeoutOption } from './time-flags.js';
 
-interface Flags {
+interface ResetFlags {
   readonly to?: string;
   readonly accept?: true;
   readonly yes?: true;
@@ -27,7 +27,7 @@ export function resetCommand(): Command {
     .option('-y, --yes', 'do it; without this, only say what would happen')
     .option('--json', 'print one JSON object')
     .addOption(timeoutOption())
-    .action((path: string, { to, accept, yes, json, timeout, ...selection }: Flags & Selection) =>
+    .action((path: string, { to, accept, yes, json, timeout, ...selection }: ResetFlags & Selection) =>
       withTarget(path, selection, async (target) => {
         const request = { to, accept, timeout, apply: yes === true };
         const children = await childrenOf(target);

@@ -7,7 +7,7 @@ import { SYNC_OPTIONS, sync } from '../core/engine/sync.js';
 import type { Run } from '../core/pipeline/run.js';
 import { PageSyncError, hasCode } from '../core/values/errors.js';
 import { MAX_TIMER_MS, checkFunction, checkOptions } from '../core/values/options.js';
-import { askedWait } from '../service/backoff.js';
+import { retryAfterOf } from '../service/backoff.js';
 import { StreamMonitor } from '../service/monitor.js';
 import { whileListening } from '../service/service.js';
 import { EXIT, exitCodeOf } from './exit.js';
@@ -21,7 +21,7 @@ import type { Target } from './target.js';
 /** The wait before the walk is tried again, which is no less than the API asked for. `undefined` if it is not. */
 function retryDelay(error: unknown, every: number | undefined): number | undefined {
   if (every === undefined || !(error instanceof PageSyncError && error.retryable)) return undefined;
-  return Math.min(Math.max(every, askedWait(error)), MAX_TIMER_MS);
+  return Math.min(Math.max(every, retryAfterOf(error)), MAX_TIMER_MS);
 }
 
 /** Runs one walk, or one after another until `signal` aborts. Gives the exit code. */

@@ -1,7 +1,7 @@
 import { PageSyncError } from '../core/values/errors.js';
 import type { StreamEvent } from '../service/events.js';
 import { between } from '../service/format.js';
-import type { StreamMonitor, StreamStatus } from '../service/monitor.js';
+import type { StreamMonitor, MonitoredStream } from '../service/monitor.js';
 import { printable } from '../trace/report/text.js';
 import { failureLines } from './exit.js';
 import { count, duration, printError, table } from './output.js';
@@ -57,7 +57,7 @@ const RELOAD_CAUSES = {
   abandoned: 'a takeover that committed nothing',
 };
 
-function cells(status: StreamStatus): string[] {
+function cells(status: MonitoredStream): string[] {
   const { stream, state, lagMs, delivered, backfill, children, deadLetters, heldDeletes, warnings, nextRunAt } = status;
   const notes = [
     status.failing && (status.lastError?.code ?? 'error'),

@@ -53,7 +53,7 @@ export interface MirrorStatus {
 }
 
 /** What `Store.read` has loaded. */
-export type Stored = Pick<Store, 'state' | 'requests'>;
+export type StateWithRequests = Pick<Store, 'state' | 'requests'>;
 
 function iso(ms: number): string {
   return new Date(ms).toJSON();
@@ -76,7 +76,7 @@ function isAnswered({ answered = '' }: Mirror, request: string): boolean {
 }
 
 /** `undefined` if `reconcile` has never run under this name. */
-export function mirrorStatus({ state, requests }: Stored): MirrorStatus | undefined {
+export function mirrorStatus({ state, requests }: StateWithRequests): MirrorStatus | undefined {
   const mirror = readMirror(state);
   if (!mirror) {
     const round = readRoundMirror(state);

@@ -48,13 +48,13 @@ function reasonToKeep({ letter, stored }: HeldLetter, { fix, force }: ReplayOpti
 }
 
 /** What to deliver for a letter, or the reason why it stays. */
-type Outcome<T> = Entry<T> | DeleteEntry | string;
+type ReplayOutcome<T> = Entry<T> | DeleteEntry | string;
 
 async function entryFor<T>(
   { stored, letter }: HeldLetter,
   options: ReplayOptions<T>,
   store: Store<T>,
-): Promise<Outcome<T>> {
+): Promise<ReplayOutcome<T>> {
   if (stored.op === 'delete')
     return store.support.takesDeletes
       ? new DeleteEntry(stored.id!, stored.key!, stored.time)
@@ -86,7 +86,7 @@ function superseded(state: State, delivering: readonly HeldLetter[]): [string, s
 
 async function replay<T>(store: Store<T>, options: ReplayOptions<T>): Promise<ReplayResult> {
   // By letter, so that `fix` is called once for each, however often the commit is prepared.
-  const outcomes = new Map<string, Outcome<T>>();
+  const outcomes = new Map<string, ReplayOutcome<T>>();
   // An empty commit shows the writer that has been fenced that this was no rival.
   const giveUp = async (error: unknown): Promise<never> => {
     await Promise.allSettled([store.commit([], new Map())]);

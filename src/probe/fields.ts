@@ -1,11 +1,11 @@
+import { isObject } from '../core/values/is-object.js';
 import { type Untyped, getter } from '../core/values/field.js';
-import { ExactNumber } from '../core/values/json.js';
 import { plainName } from '../http/secrets.js';
 import { NAMES } from './conventions.js';
 import { NAME } from './options.js';
 
 /** A value in a JSON object that is not itself an object. An array counts as one value. */
-export interface Leaf {
+export interface LeafField {
   readonly path: string;
   /** The last key of the path. */
   readonly key: string;
@@ -17,13 +17,9 @@ export interface Leaf {
 const MAX_DEPTH = 5;
 const MAX_LEAVES = 500;
 
-export function isObject(value: unknown): value is Record<string, Untyped> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
-}
-
 /** The leaves of a value, those nearest the top first. */
-export function leavesOf(root: unknown): Leaf[] {
-  const leaves: Leaf[] = [];
+export function leavesOf(root: unknown): LeafField[] {
+  const leaves: LeafField[] = [];
   const queue = isObject(root) ? [{ object: root, parents: [] as string[] }] : [];
   for (const { object, parents } of queue) {
     for (const [key, value] of Object.entries(object)) {
@@ -36,7 +32,7 @@ export function leavesOf(root: unknown): Leaf[] {
 }
 
 /** The leaves that are a record's own, and not those of an entity inside it, such as its author. */
-export function ownLeaves(record: unknown): Leaf[] {
+export function ownLeaves(record: unknown): LeafField[] {
   const keys = isObject(record) ? Object.keys(record) : [];
   const isWrapper = (key: string): boolean =>
     NAMES.wrappers.test(plainName(key)) || (keys.length === 1 && key === keys[0]);

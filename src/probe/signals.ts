@@ -1,7 +1,8 @@
+import { isObject } from '../core/values/is-object.js';
 import LinkHeader from 'http-link-header';
 import { plainName } from '../http/secrets.js';
 import { CONVENTIONS, NAMES } from './conventions.js';
-import { isObject, isScalar, leavesOf, toWholeNumber, valueAt } from './fields.js';
+import { isScalar, leavesOf, toWholeNumber, valueAt } from './fields.js';
 
 /** The parts of a response that can say something about the list. */
 export interface ResponseParts {

@@ -9,14 +9,14 @@ const MAX_FACTOR = 32;
 const JITTER = 0.25;
 
 /** The wait that the API asked for, in milliseconds, or 0. */
-export function askedWait(error: unknown): number {
+export function retryAfterOf(error: unknown): number {
   if (error instanceof ChildFailedError)
-    return error.failures.reduce((most, one) => Math.max(most, askedWait(one.error)), 0);
+    return error.failures.reduce((most, one) => Math.max(most, retryAfterOf(one.error)), 0);
   return (error instanceof HttpError && error.retryAfter) || 0;
 }
 
 /** The wait after `failures` failed runs in a row. It starts at `every` and doubles, and is no less than the API asked for. */
 export function backoff(every: number, failures: number, error: unknown): number {
   const doubled = Math.min(every * Math.min(2 ** (failures - 1), MAX_FACTOR), Math.max(every, MAX_BACKOFF_MS));
-  return Math.min(Math.ceil(Math.max(doubled * (1 + Math.random() * JITTER), askedWait(error))), MAX_TIMER_MS);
+  return Math.min(Math.ceil(Math.max(doubled * (1 + Math.random() * JITTER), retryAfterOf(error))), MAX_TIMER_MS);
 }

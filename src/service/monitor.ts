@@ -23,7 +23,7 @@ export type StreamState =
   | 'failed';
 
 /** Where a running stream stands. It holds no record and no secret. Times are ISO strings. */
-export interface StreamStatus {
+export interface MonitoredStream {
   readonly stream: string;
   /** When this was read, by the stream's own clock, as the other times are. */
   readonly at: string;
@@ -61,7 +61,7 @@ export interface MonitorOptions {
   readonly isOnlySync?: boolean;
 }
 
-type RunProgress = Progress & { readonly share?: number; readonly children?: StreamStatus['children'] };
+type RunProgress = Progress & { readonly share?: number; readonly children?: MonitoredStream['children'] };
 
 function isoTime(ms: number | undefined): string | undefined {
   return ms === undefined ? undefined : new Date(ms).toJSON();
@@ -88,13 +88,13 @@ export class StreamMonitor {
   #caughtUpTo: number | undefined;
   #delivered: number = 0;
   #failing: boolean = false;
-  #lastError: StreamStatus['lastError'];
+  #lastError: MonitoredStream['lastError'];
   #stored: State | undefined;
   /** Read from `#stored` when a status needs them. */
   #facts: StoredFacts | undefined;
   /** The last report of the current run, if that has not been followed by a newer `#stored`. */
   #progress: RunProgress | undefined;
-  #children: StreamStatus['children'];
+  #children: MonitoredStream['children'];
   #share: number = 0;
 
   constructor({ name, maxLag, now = Date.now, hasChildren = false, isOnlySync }: MonitorOptions) {
@@ -171,7 +171,7 @@ export class StreamMonitor {
     this.#share = 0;
   }
 
-  get status(): StreamStatus {
+  get status(): MonitoredStream {
     const now = this.#now();
     const facts = (this.#facts ??= this.#stored ? readFacts(this.#stored) : NO_FACTS);
     const lagMs = Math.max(0, now - (this.#caughtUpTo ?? facts.caughtUpTo ?? this.#firstStartedAt ?? now));

@@ -8,9 +8,9 @@ import type { TracedWalk } from './walk.js';
 const MAX_LISTED = 1000;
 const RANK: readonly Certainty[] = ['PROVEN', 'SUSPICIOUS', 'INSUFFICIENT_EVIDENCE'];
 
-type Kind = Pick<TraceCheck, 'code' | 'invariant' | 'severity'>;
+type FindingKind = Pick<TraceCheck, 'code' | 'invariant' | 'severity'>;
 
-const TRUNCATED_LINE: Kind = { code: 'TRACE_LINE_TORN', invariant: 'INV-SYNC-003', severity: 'INFO' };
+const TRUNCATED_LINE: FindingKind = { code: 'TRACE_LINE_TORN', invariant: 'INV-SYNC-003', severity: 'INFO' };
 
 /** Runs the checks on each walk and collects their findings. */
 export class FindingCollector {
@@ -58,7 +58,7 @@ export class FindingCollector {
     return { summary, findings, omitted: this.#omitted };
   }
 
-  #add({ code, invariant, severity }: Kind, certainty: Certainty, details: () => Details): void {
+  #add({ code, invariant, severity }: FindingKind, certainty: Certainty, details: () => Details): void {
     const count = (this.#counts.get(code + certainty) ?? 0) + 1;
     this.#counts.set(code + certainty, count);
     this.#totals[certainty]++;

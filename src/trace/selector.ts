@@ -1,9 +1,10 @@
+import { isObject } from '../core/values/is-object.js';
 import { createRequire } from 'node:module';
 import type * as JsonP3 from 'json-p3';
 import { PageSyncError, messageOf } from '../core/values/errors.js';
 import { badOption } from '../core/values/options.js';
 import { show } from '../core/values/show.js';
-import { MAX_DEPTH, isObject } from './read/exchange.js';
+import { MAX_DEPTH } from './read/exchange.js';
 
 /** Returns the single value that a JSONPath matches, or `undefined` if it matches none or several. */
 export interface Selector {

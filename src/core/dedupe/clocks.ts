@@ -4,7 +4,7 @@ import type { Page } from '../pipeline/page.js';
 import { DAY, HOUR, MILLISECOND, SECOND, formatPoint, fromMilliseconds, highest, lowest } from '../values/time.js';
 import type { MarkDraft } from './draft.js';
 import { settledByClock } from './floor.js';
-import { earliestTimeAt } from './precision.js';
+import { earliestTimeAt, isMidnight } from './precision.js';
 
 /** Two readings of one `Date` header can differ by this much, in milliseconds: it has whole seconds, and travels. */
 const READING_ERROR = 2000;
@@ -83,14 +83,10 @@ function warnOfFloor({ run }: Page<unknown>, reading: bigint, mark: MarkDraft): 
 }
 
 /** Warns of a checkpoint of version 0.1.0, which has no clock reading, whose floor is past a day that is still running. */
-export function warnOfOpenDay(
-  { run, origin }: Page<unknown>,
-  stored: Mark,
-  isMidnight: (ticks: bigint) => boolean,
-): void {
+export function warnOfOpenDay({ run, origin }: Page<unknown>, stored: Mark, zone: string | undefined): void {
   const { scale, floor, watermark, clock, watermarkSeenAt, fractional } = stored;
   if (clock || watermarkSeenAt === undefined || scale !== 'time' || fractional) return;
-  if (watermark === undefined || floor === undefined || floor <= watermark || !isMidnight(watermark)) return;
+  if (watermark === undefined || floor === undefined || floor <= watermark || !isMidnight(watermark, zone)) return;
   if (fromMilliseconds(origin.serverTime) - watermark >= DAY + HOUR) return;
   run.warn(
     'CLOCK_BEHIND_FLOOR',

@@ -11,7 +11,7 @@ import { betweenQueries } from './end-check.js';
 import { Evidence, type PageFacts } from './evidence.js';
 import { FeedReversions } from './feed-reversions.js';
 import { floorAfterPage, floorAfterWalk, reachOf, settledBelow, settledByClock } from './floor.js';
-import { finer } from './precision.js';
+import { finer, isMidnight, isPlainlyCut, precisionOf } from './precision.js';
 import { remember, withSpan } from './remember.js';
 import { SEEN_PREFIX, SeenVersions, type SeenVersion } from './seen.js';
 import type { VersionReader } from './version.js';
@@ -28,12 +28,9 @@ export interface DedupeRules {
   readonly hasLookback: boolean;
   /** In ticks. Throws if the option makes no sense on this scale. */
   lookbackOn(scale: Scale): bigint;
-  /** The unit that a time in whole seconds may have been cut to. */
-  precisionOf(version: SeenVersion): NonNullable<Mark['precision']>;
-  /** Whether its time is a midnight, or is spelled with no seconds. */
-  isPlainlyCut(version: SeenVersion): boolean;
-  /** In UTC or in `zone`. */
-  readonly isMidnight: (ticks: bigint) => boolean;
+  readonly zone: string | undefined;
+  /** A version's time, as the record has it. */
+  readonly spellingOf: (version: SeenVersion) => unknown;
 }
 
 /** Newest first, a walk stores so many versions before it spends a control request to be able to forget them. */
@@ -82,7 +79,7 @@ export class Dedupe {
       this.#clockBefore = mark.clock;
       mark.clock = readClocks(first, mark.clock);
     }
-    if (stored) warnOfOpenDay(first, stored, rules.isMidnight);
+    if (stored) warnOfOpenDay(first, stored, rules.zone);
     const scale = stored?.scale ?? floor?.scale ?? walk.until?.scale;
     if (scale) this.#useScale(scale, first);
     for (const bound of [run.range.since, run.range.until])
@@ -177,19 +174,23 @@ export class Dedupe {
 
   #refinePrecision(versions: readonly SeenVersion[], now: bigint): void {
     const mark = this.#mark;
+    const { zone, spellingOf } = this.#rules;
     // As a rule, a round time does not show that times are cut if it is ahead, or the clock is at that very minute.
     const latest = now % MINUTE === 0n ? now - 1n : now;
     const showsCut = (version: SeenVersion): boolean =>
       version.time !== undefined &&
       (version.time <= latest ||
-        (this.#rules.isPlainlyCut(version) && (version.time > now || !this.#rules.isMidnight(now))));
+        (isPlainlyCut(version.time, zone, spellingOf(version)) && (version.time > now || !isMidnight(now, zone))));
     const mayBeCut = mark.precision !== undefined || mark.fractional || versions.some(showsCut);
     for (const version of versions) {
       if (mark.fractional) return;
       if (version.time === undefined) continue;
       if (version.time % SECOND !== 0n) Object.assign(mark, { fractional: true, precision: undefined });
       else if (mayBeCut && mark.precision !== 'second')
-        mark.precision = finer(mark.precision, this.#rules.precisionOf(version));
+        mark.precision = finer(
+          mark.precision,
+          precisionOf(version.time, () => spellingOf(version), zone),
+        );
     }
   }
 

@@ -43,11 +43,16 @@ export function precisionOf(ticks: bigint, spelling: () => unknown, zone: string
   return longestUnit((length) => localTimes.some((local) => local % length === 0n));
 }
 
+/** Whether a time is a midnight: in UTC, in `zone`, or at the offset that it is spelled with. */
+export function isMidnight(ticks: bigint, zone: string | undefined, spelling?: unknown): boolean {
+  return lengthOf(precisionOf(ticks, () => spelling, zone)) === DAY;
+}
+
 /** Whether a time is a midnight, or is spelled with no seconds. */
-export function isPlainlyCut(ticks: bigint, spelling: unknown, zone: string | undefined): boolean {
+export function isPlainlyCut(ticks: bigint, zone: string | undefined, spelling: unknown): boolean {
   if (ticks % MINUTE !== 0n) return false;
   const hasNoSeconds = typeof spelling === 'string' && /^\d{4}-/.test(spelling) && !/\d:\d\d:\d\d/.test(spelling);
-  return hasNoSeconds || lengthOf(precisionOf(ticks, () => spelling, zone)) === DAY;
+  return hasNoSeconds || isMidnight(ticks, zone, spelling);
 }
 
 /** The longest unit that fits the times of both. */

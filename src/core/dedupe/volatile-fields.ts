@@ -27,7 +27,7 @@ interface Sample {
   readonly walk?: number;
 }
 
-interface Stored extends Sample {
+interface StoredSamples extends Sample {
   readonly others?: readonly Sample[];
 }
 
@@ -71,7 +71,7 @@ export class VolatileFields {
     this.#ignored = ignored;
     this.#walk = walk;
     this.#watermark = watermark;
-    const stored = decodeState<Stored>(run.committed, SAMPLE, ({ others = [], ...first }) =>
+    const stored = decodeState<StoredSamples>(run.committed, SAMPLE, ({ others = [], ...first }) =>
       [first, ...others].every(({ fields, changed }) => fields && Array.isArray(changed)),
     );
     const { others = [], ...first } = stored ?? {};
@@ -97,7 +97,7 @@ export class VolatileFields {
       this.#sampleEarly();
     if (this.#samples.length === before.length && this.#samples.every((one, at) => one === before[at])) return;
     const [first, ...others] = this.#samples;
-    changes.set(SAMPLE, first ? encodeState({ ...first, others } satisfies Stored) : null);
+    changes.set(SAMPLE, first ? encodeState({ ...first, others } satisfies StoredSamples) : null);
   }
 
   /** Samples the newest record, which stays in range longest, and then those that may be repeats already. */

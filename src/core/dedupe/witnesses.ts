@@ -31,7 +31,7 @@ interface Notes {
   future?: readonly number[] | undefined;
 }
 
-interface Stored extends Notes {
+interface StoredWitnesses extends Notes {
   readonly v: number;
   /** `<id>:<time>` for each, joined by spaces. The first time is in ticks, and the others are how far they lie below it. */
   readonly list: string;
@@ -111,7 +111,7 @@ export class Witnesses {
 
   /** With `walk`, it goes on from the candidates that an earlier run of that walk stored. */
   constructor(state: StateReader, walk?: number) {
-    const stored = decodeState<Stored>(
+    const stored = decodeState<StoredWitnesses>(
       state,
       WITNESSES_KEY,
       ({ v, list }) => v > FORMAT || (typeof list === 'string' && LIST.test(list)),
@@ -192,7 +192,7 @@ export class Witnesses {
     const hasCandidates = walk !== undefined && this.#candidates.length > 0;
     const candidates = hasCandidates ? { walk, list: encodeList(this.#candidates) } : undefined;
     const list = encodeList(this.#list);
-    const text = JSON.stringify({ v: FORMAT, list, candidates, ...this.notes } satisfies Stored);
+    const text = JSON.stringify({ v: FORMAT, list, candidates, ...this.notes } satisfies StoredWitnesses);
     if (text === this.#text || (this.#text === undefined && list.length === 0)) return;
     changes.set(WITNESSES_KEY, (this.#text = text));
   }

@@ -18,7 +18,7 @@ import type { RunIndex } from './run-index.js';
  */
 export type EndVerdict = 'whole' | 'doubtful' | 'no room' | 'refused';
 
-type Origin = Page<unknown>['origin'];
+type PageOrigin = Page<unknown>['origin'];
 
 /** The tail after one more page. */
 export function tailAfter(before: ScanTail | undefined, { response, walk }: Page<unknown>): ScanTail | undefined {
@@ -53,7 +53,7 @@ async function firstPage(pages: AsyncIterable<ControlPage>): Promise<ControlPage
 }
 
 /** The first request. `undefined` if it shows that the API lists records. */
-async function askForStart({ control }: Origin, { query }: ScanTail): Promise<EndVerdict | undefined> {
+async function askForStart({ control }: PageOrigin, { query }: ScanTail): Promise<EndVerdict | undefined> {
   try {
     const start = await firstPage(control(query));
     return start?.last && start.records.length === 0 ? 'doubtful' : undefined;
@@ -64,7 +64,10 @@ async function askForStart({ control }: Origin, { query }: ScanTail): Promise<En
 }
 
 /** The second request. It gives its page if that has records. */
-async function askAgain({ control, pager }: Origin, { query, position }: ListEnd): Promise<EndVerdict | ControlPage> {
+async function askAgain(
+  { control, pager }: PageOrigin,
+  { query, position }: ListEnd,
+): Promise<EndVerdict | ControlPage> {
   try {
     const again = await firstPage(control(query, position));
     if (again?.records.length) return again;
@@ -78,8 +81,8 @@ async function askAgain({ control, pager }: Origin, { query, position }: ListEnd
   }
 }
 
-/** For a list that has no index, while its last page is held: whether it may go on. */
-export async function mayBeCutOff(last: Page<unknown>, tail: ScanTail | undefined): Promise<boolean> {
+/** Makes both requests for a list that has no index, while its last page is held, and says whether it may go on. */
+export async function isEndInDoubt(last: Page<unknown>, tail: ScanTail | undefined): Promise<boolean> {
   const end = emptyEnd(last);
   if (!end || !tail) return false;
   const verdict = (await askForStart(last.origin, tail)) ?? (await askAgain(last.origin, end));

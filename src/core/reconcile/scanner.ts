@@ -12,7 +12,7 @@ import type { RunIndex } from './run-index.js';
 import { checkScanEnd } from './scan-end.js';
 import { type Removed, type SweepContext, adoptIds, countMisses, deleteMissed } from './sweep.js';
 
-type Output = Pick<BuiltInOutput<unknown>, 'set' | 'keepAlive'>;
+type ScanOutput = Pick<BuiltInOutput<unknown>, 'set' | 'keepAlive'>;
 
 const STARVED =
   'A scan is due, but the poll has spent the whole of pageBudget, so deletes and silent edits go unnoticed. Raise pageBudget, and bound the scan with scanPages.';
@@ -34,7 +34,7 @@ export class Scanner {
   }
 
   /** Begins a scan if one is due and none is under way. `now` is the API's clock. */
-  beginIfDue(now: number, out: Output): void {
+  beginIfDue(now: number, out: ScanOutput): void {
     const { scan } = this.#mirror;
     const { until } = this.#run.range;
     // A scan that would read past this run's `until`, or that read no list, cannot go on.
@@ -43,7 +43,7 @@ export class Scanner {
   }
 
   /** For a child whose parent has gone: a scan that found nothing, if one is due. */
-  beginOrphaned(now: number, out: Output): void {
+  beginOrphaned(now: number, out: ScanOutput): void {
     const { scan } = this.#mirror;
     if (scan ? scan.orphaned : !this.#isDue(now)) return;
     Object.assign(this.#begin(now, out), { stage: 'listed', endedAt: now, orphaned: true });
@@ -64,7 +64,7 @@ export class Scanner {
   }
 
   /** Does one page of work on the index, and returns what it has removed. */
-  async work(page: Page<unknown>, out: Output): Promise<Removed | undefined> {
+  async work(page: Page<unknown>, out: ScanOutput): Promise<Removed | undefined> {
     const mirror = this.#mirror;
     const { scan } = mirror;
     if (!scan || this.#waitsForRound(scan)) return undefined;
@@ -107,7 +107,7 @@ export class Scanner {
     return age >= rules.every || age < -rules.every;
   }
 
-  #begin(now: number, out: Output, { unsplit }: Pick<Walk, 'unsplit'> = {}): ScanDraft {
+  #begin(now: number, out: ScanOutput, { unsplit }: Pick<Walk, 'unsplit'> = {}): ScanDraft {
     const mirror = this.#mirror;
     const { until } = this.#run.range;
     const number = ++mirror.scans;
@@ -124,7 +124,7 @@ export class Scanner {
     return mirror.scan;
   }
 
-  #forgetWalk(out: Output): void {
+  #forgetWalk(out: ScanOutput): void {
     for (const key of this.#run.keys()) if (key.startsWith(SCAN_PREFIX)) out.set(key, null);
   }
 
@@ -151,7 +151,7 @@ export class Scanner {
   }
 
   /** Checks an empty last page, if rows are about to be counted as missing. With no room, the next run goes on with it. */
-  async #checkEnd(scan: ScanDraft, page: Page<unknown>, out: Output): Promise<void> {
+  async #checkEnd(scan: ScanDraft, page: Page<unknown>, out: ScanOutput): Promise<void> {
     const run = this.#run;
     const { unsplit, postponed } = scan.end!;
     const isNeeded =
@@ -174,7 +174,7 @@ export class Scanner {
   }
 
   /** Decides, from what was committed of the scan's walk, whether it is evidence that any row is absent. */
-  #judgeList(scan: ScanDraft, out: Output): void {
+  #judgeList(scan: ScanDraft, out: ScanOutput): void {
     const mirror = this.#mirror;
     const { round } = this.#run;
     const doubt = this.#run.committed.get(DOUBT_KEY);
@@ -195,7 +195,7 @@ export class Scanner {
     scan.sweep = { hold, empty, releasedUpTo: releasedUpTo(hold.series, requests), due: 0, released: 0, live: 0 };
   }
 
-  #endCount(scan: ScanDraft, out: Output): void {
+  #endCount(scan: ScanDraft, out: ScanOutput): void {
     const mirror = this.#mirror;
     if (mirror.uncounted) Object.assign(mirror, { live: scan.sweep!.live, uncounted: undefined });
     mirror.missedTimes = scan.sweep!.missedTimes;
@@ -208,7 +208,7 @@ export class Scanner {
     return this.#mirror.rules.confirms && !this.#rules.confirm;
   }
 
-  #judgeHold(scan: ScanDraft, out: Output): void {
+  #judgeHold(scan: ScanDraft, out: ScanOutput): void {
     const { live, rules } = this.#mirror;
     const { round } = this.#run;
     const sweep = scan.sweep!;
@@ -238,7 +238,7 @@ export class Scanner {
     return { ...hold, reason, count: due - released, live, since: before?.since ?? endedAt! };
   }
 
-  #finish(scan: ScanDraft, hold: Hold | undefined, out: Output, doubt?: string): void {
+  #finish(scan: ScanDraft, hold: Hold | undefined, out: ScanOutput, doubt?: string): void {
     const { number, startedAt, endedAt, found, repaired, missed, deleted, orphaned } = scan;
     const lastScan = { number, startedAt, endedAt: endedAt!, found, repaired, missed, deleted, doubt, orphaned };
     Object.assign(this.#mirror, { scan: undefined, lastScan, hold });

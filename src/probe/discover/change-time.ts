@@ -3,13 +3,13 @@ import { SECOND } from '../../core/values/time.js';
 import { valueAt } from '../fields.js';
 import { Declined, claim } from '../report.js';
 import { type TimeField, compareTicks } from '../times.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 
 /** Something else that a filter could be comparing, such as the time of creation. */
 export interface Rival {
   readonly name: string;
   readonly isCreation: boolean;
-  readonly read: (row: Row) => bigint | undefined;
+  readonly read: (row: ListedRecord) => bigint | undefined;
 }
 
 /** The field that seems to hold the time of a record's last change. */
@@ -18,13 +18,13 @@ export interface ChangeTime {
   /** Whether a watermark may rest on it: an edit has been seen to move it, or the user has named it. */
   readonly trusted: boolean;
   /** The rows, oldest first. */
-  readonly rows: readonly Row[];
+  readonly rows: readonly ListedRecord[];
   readonly rivals: readonly Rival[];
 }
 
 /** Where records show no time of creation, ids that count up stand in for it. Random ids do not. */
-function idsAsCreation(list: ProbedList, byTime: readonly Row[]): Rival | undefined {
-  const keyOf = ({ record }: Row): unknown[] => list.shape.id.map((path): unknown => valueAt(record, path));
+function idsAsCreation(list: ProbedList, byTime: readonly ListedRecord[]): Rival | undefined {
+  const keyOf = ({ record }: ListedRecord): unknown[] => list.shape.id.map((path): unknown => valueAt(record, path));
   const byId = byTime.toSorted(
     (a, b) => compareKeys(keyOf(a), keyOf(b)) || a.id.localeCompare(b.id, 'en', { numeric: true }),
   );
@@ -36,15 +36,18 @@ function idsAsCreation(list: ProbedList, byTime: readonly Row[]): Rival | undefi
 }
 
 /** Whether `newer`, which changed later than `older`, is no later by the rival. A bound between them tells the two apart. */
-export function contradicts(rival: Rival, newer: Row, older: Row): boolean {
+export function contradicts(rival: Rival, newer: ListedRecord, older: ListedRecord): boolean {
   const [a, b] = [rival.read(newer), rival.read(older)];
   return b !== undefined && (a === undefined || a <= b);
 }
 
 /** The latest row that contradicts a rival. */
-export function witnessAgainst(rival: Rival, { field, rows }: Pick<ChangeTime, 'field' | 'rows'>): Row | undefined {
-  let highest: Row | undefined;
-  let witness: Row | undefined;
+export function witnessAgainst(
+  rival: Rival,
+  { field, rows }: Pick<ChangeTime, 'field' | 'rows'>,
+): ListedRecord | undefined {
+  let highest: ListedRecord | undefined;
+  let witness: ListedRecord | undefined;
   let passed = 0;
   for (const row of rows) {
     for (; field.read(rows[passed]!.record)! < field.read(row.record)!; passed++) {
@@ -57,14 +60,14 @@ export function witnessAgainst(rival: Rival, { field, rows }: Pick<ChangeTime, '
 }
 
 /** How much later one time is than another, on each row that has both. */
-function leads(rows: readonly Row[], time: TimeField, other: TimeField): bigint[] {
+function leads(rows: readonly ListedRecord[], time: TimeField, other: TimeField): bigint[] {
   return rows.flatMap(({ record }) => {
     const [a, b] = [time.read(record), other.read(record)];
     return a === undefined || b === undefined ? [] : a - b;
   });
 }
 
-export function findChangeTime(list: ProbedList, all: readonly Row[]): ChangeTime | undefined {
+export function findChangeTime(list: ProbedList, all: readonly ListedRecord[]): ChangeTime | undefined {
   const { time: hint } = list.hints;
   const times = list.timesOf(all);
   // Two fields that always differ by the same amount are one time in two zones or spellings.

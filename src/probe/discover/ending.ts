@@ -95,7 +95,7 @@ export function showEnding(ending: ListEnding): string {
 }
 
 /** Judges what the walks that reached the end found there. */
-export function checkEnd(paging: Paging, walks: readonly TrialWalk[], total: ResponsePlace | undefined): End {
+export function classifyEnd(paging: Paging, walks: readonly TrialWalk[], total: ResponsePlace | undefined): End {
   const whole = walks.filter(({ ending }) => ending);
   const evidence = whole[0]?.replies.slice(-2) ?? [];
   const signals = moreSignals(walks.find(({ pages }) => pages.length > 1)!.replies[0]!);

@@ -1,14 +1,14 @@
 import type { QueryParameters } from '../template.js';
 import { type Rival, contradicts } from './change-time.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import type { VerifiedPaging } from './verify-paging.js';
 import { type TrialWalk, hasTokens, walk } from './walk.js';
 
 /** One filtered walk, compared with the reference as far as both went. */
 export interface Trial {
   readonly walk: TrialWalk;
-  readonly returned: readonly Row[];
-  readonly left: readonly Row[];
+  readonly returned: readonly ListedRecord[];
+  readonly left: readonly ListedRecord[];
 }
 
 /** Walks the list with a filter. `undefined` if the API refuses it, or it upsets the paging. */
@@ -40,6 +40,6 @@ export async function runTrial(
 export function separates(rival: Rival, { returned, left }: Trial): boolean {
   const latest = left
     .filter((row) => rival.read(row) !== undefined)
-    .reduce<Row | undefined>((a, b) => (a && rival.read(a)! >= rival.read(b)! ? a : b), undefined);
+    .reduce<ListedRecord | undefined>((a, b) => (a && rival.read(a)! >= rival.read(b)! ? a : b), undefined);
   return latest !== undefined && returned.some((row) => contradicts(rival, row, latest));
 }

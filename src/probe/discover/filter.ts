@@ -6,7 +6,7 @@ import type { TimeField } from '../times.js';
 import type { FilterSearch } from './filter-search.js';
 import { type Trial, runTrial, separates } from './filter-trial.js';
 import { type ChangeTime, type Rival, witnessAgainst } from './change-time.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import type { Start } from './pagings.js';
 import { readTotal } from '../signals.js';
 import { sizeQuery } from './size.js';
@@ -38,7 +38,7 @@ const RANK = {
 };
 
 /** What became of one parameter in one spelling. */
-interface Outcome {
+interface FilterOutcome {
   readonly filter?: Filter;
   readonly claims: readonly ProbeClaim[];
   readonly rank: number;
@@ -71,8 +71,8 @@ function explainLoss(
   trial: Trial,
   wide: Trial | undefined,
   floor: bigint,
-): Outcome {
-  const timeOf = ({ record }: Row): bigint => field.read(record)!;
+): FilterOutcome {
+  const timeOf = ({ record }: ListedRecord): bigint => field.read(record)!;
   const lost = trial.left.filter((row) => timeOf(row) >= floor);
   const evidence = [trial.walk.replies[0]];
   const missed = `${name} missed ${someIds(lost.map(({ id }) => id))}`;
@@ -96,12 +96,12 @@ function explainLoss(
   };
 }
 
-async function testFilter(experiment: Experiment, parameter: Template, spelling: Spelling): Promise<Outcome> {
+async function testFilter(experiment: Experiment, parameter: Template, spelling: Spelling): Promise<FilterOutcome> {
   const { list, start, verified, time } = experiment;
   const { field, rows, rivals } = time;
   const name = `${showTemplate(parameter)} as ${spelling.name}`;
-  const timeOf = ({ record }: Row): bigint => field.read(record)!;
-  const isExact = (row: Row): boolean => timeOf(row) % spelling.step === 0n;
+  const timeOf = ({ record }: ListedRecord): bigint => field.read(record)!;
+  const isExact = (row: ListedRecord): boolean => timeOf(row) % spelling.step === 0n;
   const trials: Trial[] = [];
   const run = async (
     bound: bigint,
@@ -112,7 +112,7 @@ async function testFilter(experiment: Experiment, parameter: Template, spelling:
     if (trial) trials.push(trial);
     return trial;
   };
-  const fails = (how: string, rank: number): Outcome => ({
+  const fails = (how: string, rank: number): FilterOutcome => ({
     claims: [claim('filter', 'refuted', `${name} ${how}`, [list.client.requests.at(-1)])],
     rank,
   });
@@ -200,7 +200,7 @@ async function testFilter(experiment: Experiment, parameter: Template, spelling:
   };
 }
 
-async function* outcomes(experiment: Experiment, search: FilterSearch): AsyncGenerator<Outcome> {
+async function* outcomes(experiment: Experiment, search: FilterSearch): AsyncGenerator<FilterOutcome> {
   for await (const responsive of search.find()) {
     for (const spelling of search.spellings) {
       if (experiment.list.client.remaining < RESERVE) return;
@@ -220,7 +220,7 @@ export async function findFilter(
   time: ChangeTime,
   search: FilterSearch,
 ): Promise<Filter | undefined> {
-  let best: Outcome = {
+  let best: FilterOutcome = {
     claims: [claim('filter', 'unknown', 'no parameter did; name one with --since')],
     rank: RANK.noEffect,
   };

@@ -10,14 +10,14 @@ import type { QueryParameters } from '../template.js';
 import { type TimeField, timeFieldsOf } from '../times.js';
 import type { Shape } from './shape.js';
 
-export interface Row {
+export interface ListedRecord {
   readonly id: string;
   readonly record: unknown;
 }
 
 /** An answer, read as a page. It has no rows if it has a `failure`. */
 export interface ListReply extends ProbeAnswer {
-  readonly rows: readonly Row[];
+  readonly rows: readonly ListedRecord[];
 }
 
 /** What the experiments of one probe share. */
@@ -28,7 +28,7 @@ export interface Probing {
   readonly claims: ProbeClaim[];
 }
 
-export function sameIds(a: readonly Row[], b: readonly Row[]): boolean {
+export function sameIds(a: readonly ListedRecord[], b: readonly ListedRecord[]): boolean {
   return a.length === b.length && a.every(({ id }, index) => id === b[index]!.id);
 }
 
@@ -104,7 +104,7 @@ export class ProbedList implements Probing {
     return this.#toReply(await this.client.get(where, true));
   }
 
-  timesOf(rows: readonly Row[]): TimeField[] {
+  timesOf(rows: readonly ListedRecord[]): TimeField[] {
     return timeFieldsOf(
       rows.map(({ record }) => record),
       this.hints.time,
@@ -112,7 +112,7 @@ export class ProbedList implements Probing {
   }
 
   /** The rows that have not changed during the probe. */
-  settled(rows: readonly Row[]): Row[] {
+  settled(rows: readonly ListedRecord[]): ListedRecord[] {
     return rows.filter(({ id }) => !this.changed.has(id));
   }
 

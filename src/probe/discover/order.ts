@@ -4,7 +4,7 @@ import { NAME } from '../options.js';
 import { type QueryParameters, parseTemplate } from '../template.js';
 import type { TimeField } from '../times.js';
 import { candidatesFor, screen } from './candidates.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import { uniqueFields } from './shape.js';
 import { type Sizing, sizeQuery } from './size.js';
 
@@ -29,7 +29,7 @@ const DIRECTIONS = ['asc', 'desc'] as const;
 /** Fewer rows are too often in some order by chance. */
 export const ENOUGH_ROWS = 8;
 
-export function isSorted(rows: readonly Row[], { key, direction }: SortOrder, ties: boolean = false): boolean {
+export function isSorted(rows: readonly ListedRecord[], { key, direction }: SortOrder, ties: boolean = false): boolean {
   const readKey = keyReader(NAME, key);
   const keys = rows.map(({ record }) => readKey(record));
   const follows = (index: number): boolean => stepBetween(keys[index - 1]!, keys[index]!, direction) >= (ties ? 0 : 1);
@@ -37,25 +37,25 @@ export function isSorted(rows: readonly Row[], { key, direction }: SortOrder, ti
 }
 
 /** The indexes of the rows that have the same value in a field as the row before. */
-export function tiesIn(rows: readonly Row[], path: string): number[] {
+export function tiesIn(rows: readonly ListedRecord[], path: string): number[] {
   const values = rows.map(({ record }): unknown[] => [valueAt(record, path)]);
   return values.flatMap((value, index) => (index > 0 && compareKeys(values[index - 1]!, value) === 0 ? index : []));
 }
 
 /** The times that the rows are in the order of, with ties or without. */
-export function sortingTimes(list: ProbedList, rows: readonly Row[]): TimeField[] {
+export function sortingTimes(list: ProbedList, rows: readonly ListedRecord[]): TimeField[] {
   return list
     .timesOf(rows)
     .filter(({ path }) => DIRECTIONS.some((direction) => isSorted(rows, { key: [path], direction }, true)));
 }
 
 /** Whether the ids are 1, 2, 3, so that an id cannot be told from an offset. */
-export function idsCount(rows: readonly Row[]): boolean {
+export function idsCount(rows: readonly ListedRecord[]): boolean {
   return rows.every(({ id }, index) => Math.abs(Number(id) - index) <= 1);
 }
 
 /** Every key that the rows are in the order of: the id, a time and the id, or another unique field. */
-export function ordersOf(list: ProbedList, rows: readonly Row[]): SortOrder[] {
+export function ordersOf(list: ProbedList, rows: readonly ListedRecord[]): SortOrder[] {
   const { id } = list.shape;
   const records = rows.map(({ record }) => record);
   // Where several times fit, that of creation is the likelier order, and the one that an edit cannot upset.
@@ -76,7 +76,7 @@ export function ordersOf(list: ProbedList, rows: readonly Row[]): SortOrder[] {
  * A time that the rows fit as well as this key, and that an edit would part from it. A list that nobody has edited is in
  * the order of its ids, of its times of creation and of its times of change alike.
  */
-export function rivalTime(list: ProbedList, rows: readonly Row[], { key }: SortOrder): TimeField | undefined {
+export function rivalTime(list: ProbedList, rows: readonly ListedRecord[], { key }: SortOrder): TimeField | undefined {
   const times = list.timesOf(rows);
   const others = sortingTimes(list, rows).filter(({ path }) => path !== key[0]);
   if (times.find(({ path }) => path === key[0])?.meaning === 'change')
@@ -87,7 +87,7 @@ export function rivalTime(list: ProbedList, rows: readonly Row[], { key }: SortO
 }
 
 /** Whether the rows show that this key is the order, rather than merely fit it. Only ties show what breaks one. */
-export function isProven(list: ProbedList, rows: readonly Row[], order: SortOrder, sorting: Sorting): boolean {
+export function isProven(list: ProbedList, rows: readonly ListedRecord[], order: SortOrder, sorting: Sorting): boolean {
   const isId = order.key.length === list.shape.id.length;
   if (isId && sorting.byId) return true;
   return !rivalTime(list, rows, order) && (isId || tiesIn(rows, order.key[0]!).length > 0);

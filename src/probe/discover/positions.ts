@@ -4,7 +4,7 @@ import { valueAt } from '../fields.js';
 import { Declined, claim } from '../report.js';
 import { type TimeField, compareTicks } from '../times.js';
 import { type Filter, filterQuery } from './filter.js';
-import type { ProbedList, ListReply, Row } from './list.js';
+import type { ProbedList, ListReply, ListedRecord } from './list.js';
 import { idsCount, rivalTime, sortingTimes } from './order.js';
 import type { Start } from './pagings.js';
 import { uniqueFields } from './shape.js';
@@ -14,7 +14,7 @@ import type { VerifiedPaging } from './verify-paging.js';
 import { type TokenPaging, type TrialWalk, follow, hasTokens, walk } from './walk.js';
 
 /** One token, with the place in its walk that it stands for. */
-interface Sample {
+interface TokenSample {
   readonly reply: ListReply;
   /** The token's parts, as they are and decoded. */
   readonly texts: readonly string[];
@@ -22,7 +22,7 @@ interface Sample {
   readonly rowsBefore: number;
   readonly pagesBefore: number;
   /** The last row before the token, and the first after it if that was read. */
-  readonly neighbours: readonly Row[];
+  readonly neighbours: readonly ListedRecord[];
 }
 
 function decodings(text: string): string[] {
@@ -33,7 +33,7 @@ function decodings(text: string): string[] {
   return [text, ...decoded.map((plain) => unescape(plain))];
 }
 
-function samplesOf(paging: TokenPaging, { pages, rows }: TrialWalk): Sample[] {
+function samplesOf(paging: TokenPaging, { pages, rows }: TrialWalk): TokenSample[] {
   const asked = pages[0]?.url.searchParams;
   let rowsBefore = 0;
   return pages.flatMap((reply, index) => {
@@ -62,15 +62,15 @@ function samplesOf(paging: TokenPaging, { pages, rows }: TrialWalk): Sample[] {
   });
 }
 
-function counts(samples: readonly Sample[]): boolean {
+function counts(samples: readonly TokenSample[]): boolean {
   return (['rowsBefore', 'pagesBefore'] as const).some((count) =>
     [0, 1, -1].some((base) => samples.every((sample) => sample.words.has(String(sample[count] + base)))),
   );
 }
 
 /** Whether every token holds a field of the row before it, or every token that of the row after it. */
-function holdsField(samples: readonly Sample[], path: string): boolean {
-  const has = ({ texts, words }: Sample, value: string): boolean =>
+function holdsField(samples: readonly TokenSample[], path: string): boolean {
+  const has = ({ texts, words }: TokenSample, value: string): boolean =>
     /^[\p{L}\p{N}]+$/u.test(value) && value.length < 8 ? words.has(value) : texts.some((text) => text.includes(value));
   return [0, 1].some((side) => {
     const known = samples.filter(({ neighbours }) => neighbours[side]);
@@ -81,7 +81,7 @@ function holdsField(samples: readonly Sample[], path: string): boolean {
 }
 
 /** Whether every token holds the time of a neighbouring row, in the record's spelling or a common one. */
-function holdsTime(samples: readonly Sample[], { read }: TimeField): boolean {
+function holdsTime(samples: readonly TokenSample[], { read }: TimeField): boolean {
   return samples.every(({ texts, neighbours }) =>
     neighbours.some(({ record }) => {
       const date = new Date(Number((read(record) ?? 0n) / 1_000_000n));
@@ -99,7 +99,7 @@ async function transplant(
   list: ProbedList,
   paging: TokenPaging,
   { reference, query }: VerifiedPaging,
-  samples: readonly Sample[],
+  samples: readonly TokenSample[],
   filter: Filter,
 ): Promise<{ isKey: boolean; reply: ListReply } | undefined> {
   const { rows } = reference;

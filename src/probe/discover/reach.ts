@@ -5,7 +5,7 @@ import { fill } from '../template.js';
 import { type TimeField, compareTicks } from '../times.js';
 import { candidatesFor, screen } from './candidates.js';
 import type { FilterSearch } from './filter-search.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import { isSorted } from './order.js';
 import type { VerifiedPaging } from './verify-paging.js';
 import { countsRows, walk } from './walk.js';
@@ -13,12 +13,12 @@ import { countsRows, walk } from './walk.js';
 // A silent cap, or a default range of time, shows only as records that a filter brings up and the walk did not. The list
 // remembers every record that it has been sent, so these experiments need not look at their own replies.
 
-function sortedTimes(rows: readonly Row[], { read }: TimeField): bigint[] {
+function sortedTimes(rows: readonly ListedRecord[], { read }: TimeField): bigint[] {
   return rows.flatMap(({ record }) => read(record) ?? []).toSorted(compareTicks);
 }
 
 /** The rows that were read, if the last of the list is among them. */
-function rowsToEnd({ reference, end: { tail } }: VerifiedPaging): readonly Row[] | undefined {
+function rowsToEnd({ reference, end: { tail } }: VerifiedPaging): readonly ListedRecord[] | undefined {
   return reference.ending ? reference.rows : tail && [...reference.rows, ...tail.rows];
 }
 
@@ -90,7 +90,7 @@ export async function lookFromTimes(list: ProbedList, verified: VerifiedPaging, 
 }
 
 /** The records that some experiment has brought up, and that a walk of the whole list does not. */
-function hiddenRows(list: ProbedList, { reference, order, end: { tail } }: VerifiedPaging): Row[] {
+function hiddenRows(list: ProbedList, { reference, order, end: { tail } }: VerifiedPaging): ListedRecord[] {
   const seen = list.settled([...list.seen].map(([id, { rows }]) => rows.find((row) => row.id === id)!));
   if (!reference.ending) return tail && order ? seen.filter((row) => isSorted([tail.rows.at(-1)!, row], order)) : [];
   const walked = new Set(reference.rows.map(({ id }) => id));

@@ -1,8 +1,9 @@
+import { isObject } from '../../core/values/is-object.js';
 import { idReader } from '../../core/values/ids.js';
 import { stringifyJson } from '../../core/values/json.js';
 import { plainName } from '../../http/secrets.js';
 import { NAMES } from '../conventions.js';
-import { type Leaf, isObject, isScalar, leavesOf, ownLeaves, rankOf, valueAt } from '../fields.js';
+import { type LeafField, isScalar, leavesOf, ownLeaves, rankOf, valueAt } from '../fields.js';
 import { NAME } from '../options.js';
 import { Declined, someIds } from '../report.js';
 
@@ -50,7 +51,7 @@ export function findRecords(body: unknown, url: URL, hint: string | undefined): 
       : [],
   ].filter(({ length }) => length === 1);
   // Records of the same fields beside the list, such as pinned ones, may be a part of it.
-  const fieldsOf = ({ value }: Leaf): string =>
+  const fieldsOf = ({ value }: LeafField): string =>
     Object.keys((value as object[])[0] ?? {})
       .toSorted()
       .join();

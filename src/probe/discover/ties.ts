@@ -1,5 +1,5 @@
 import { type ProbeClaim, claim } from '../report.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import { sortingTimes, tiesIn } from './order.js';
 import type { Sizing } from './size.js';
 import type { TrialWalk } from './walk.js';
@@ -28,7 +28,7 @@ function splitsTie({ pages }: TrialWalk, path: string): boolean {
 }
 
 /** The time that the rows are sorted by, ties or not. The one with the most ties is the one most at risk. */
-function sortingTime(list: ProbedList, rows: readonly Row[]): string | undefined {
+function sortingTime(list: ProbedList, rows: readonly ListedRecord[]): string | undefined {
   return sortingTimes(list, rows)
     .map(({ path }) => path)
     .toSorted((a, b) => tiesIn(rows, b).length - tiesIn(rows, a).length)[0];

@@ -1,8 +1,8 @@
 import { Declined, type ProbeClaim, claim } from '../report.js';
 import { type QueryParameters, showTemplate } from '../template.js';
-import { type End, Refuted, checkEnd, checkPageCount, checkTotal } from './ending.js';
+import { type End, Refuted, classifyEnd, checkPageCount, checkTotal } from './ending.js';
 import { jumpToEnd } from './jump.js';
-import type { ProbedList, Row } from './list.js';
+import type { ProbedList, ListedRecord } from './list.js';
 import { type SortOrder, isProven, isSorted, ordersOf, rivalTime, sortingTimes } from './order.js';
 import { type Start, pagingsOf } from './pagings.js';
 import type { ResponsePlace } from '../signals.js';
@@ -63,7 +63,7 @@ function checkKey(
   list: ProbedList,
   start: Start,
   paging: Paging,
-  rows: readonly Row[],
+  rows: readonly ListedRecord[],
   order: SortOrder | undefined,
   total: ResponsePlace | undefined,
 ): void {
@@ -119,7 +119,7 @@ async function verify(list: ProbedList, start: Start, paging: Paging): Promise<V
     ]);
   checkKey(list, start, paging, rows, order, total);
   if (!total) checkPageCount(list, walks);
-  const walked = checkEnd(paging, walks, total);
+  const walked = classifyEnd(paging, walks, total);
   const end = (!reference.ending && !walked.more && (await jumpToEnd(list, paging, query, reference, total))) || walked;
   const orderProven = order !== undefined && isProven(list, rows, order, sorting);
   const sizes = [...new Set([reference, second].map(({ pages }) => pages[0]!.rows.length))];

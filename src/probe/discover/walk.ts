@@ -2,7 +2,7 @@ import { NAMES } from '../conventions.js';
 import { valueAt } from '../fields.js';
 import { someIds } from '../report.js';
 import { type QueryParameters, type Template, fill, showTemplate } from '../template.js';
-import type { ProbedList, ListReply, Row } from './list.js';
+import type { ProbedList, ListReply, ListedRecord } from './list.js';
 import type { SortOrder } from './order.js';
 import { type ResponsePlace, moreSignals, readPlace, saysMore, showPlace } from '../signals.js';
 
@@ -31,7 +31,7 @@ export interface TrialWalk {
   readonly pages: readonly ListReply[];
   /** Those and the ones past the end. */
   readonly replies: readonly ListReply[];
-  readonly rows: readonly Row[];
+  readonly rows: readonly ListedRecord[];
   /** `undefined` if the walk was cut short. */
   readonly ending?: ListEnding | undefined;
   /** Why this paging does not work. */
@@ -103,7 +103,7 @@ export async function walk(
   guess: boolean = false,
 ): Promise<TrialWalk> {
   const replies: ListReply[] = [];
-  const rows: Row[] = [];
+  const rows: ListedRecord[] = [];
   const ids = new Set<string>();
   let pages = 0;
   const result = (end: Pick<TrialWalk, 'ending' | 'fault'>): TrialWalk => ({
@@ -134,8 +134,8 @@ export async function walk(
       return result(isEnd ? { ending: { by: 'status', status: reply.status! } } : { fault });
     }
     const overlap = paging.style === 'keyset' && paging.inclusive && reply.rows[0]?.id === rows.at(-1)?.id ? 1 : 0;
-    const fresh: Row[] = [];
-    const repeated: Row[] = [];
+    const fresh: ListedRecord[] = [];
+    const repeated: ListedRecord[] = [];
     for (const row of reply.rows.slice(overlap)) {
       (ids.has(row.id) ? repeated : fresh).push(row);
       ids.add(row.id);

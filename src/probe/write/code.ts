@@ -1,5 +1,5 @@
+import { isObject } from '../../core/values/is-object.js';
 import { printable } from '../../trace/report/text.js';
-import { isObject } from '../fields.js';
 
 /** Pieces of source code. Whatever comes from the API or the user goes through one of these, and so stays text. */
 

@@ -1,5 +1,5 @@
+import { isObject } from '../../core/values/is-object.js';
 import { ExactNumber } from '../../core/values/json.js';
-import { isObject } from '../fields.js';
 import { indent, propertyName } from './code.js';
 
 /** Beyond these, an object is more likely a map than a record, and gets a loose type. */

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { SyncListener } from '../../core/contracts/observer.js';
-import type { StreamMonitor, StreamStatus } from '../monitor.js';
+import type { StreamMonitor, MonitoredStream } from '../monitor.js';
 
 /** In seconds. Each bucket is one more series for every stream. */
 const BUCKETS = [0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30];
@@ -13,9 +13,9 @@ const OUTCOMES = [
   ['deleted', 'deleted'],
 ] as const;
 
-type Reading = (status: StreamStatus) => number | undefined;
+type MetricReader = (status: MonitoredStream) => number | undefined;
 
-const GAUGES: readonly (readonly [name: string, help: string, read: Reading])[] = [
+const GAUGES: readonly (readonly [name: string, help: string, read: MetricReader])[] = [
   ['lag_seconds', 'How far the sink may be behind the API.', ({ lagMs }) => lagMs / 1000],
   ['max_lag_seconds', "The stream's maxLag, if it has one.", ({ maxLagMs }) => maxLagMs && maxLagMs / 1000],
   [

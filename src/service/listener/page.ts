@@ -1,6 +1,6 @@
 import type { OpenWarning } from '../../core/checkpoint/open-warnings.js';
 import { between, count, duration } from '../format.js';
-import type { StreamMonitor, StreamStatus } from '../monitor.js';
+import type { StreamMonitor, MonitoredStream } from '../monitor.js';
 import { commandFor } from '../public-error.js';
 import { BUCKETS, BUCKET_MS } from '../throughput.js';
 import { Markup, markup } from './html.js';
@@ -14,11 +14,11 @@ function number(value: number): string {
   return value.toLocaleString('en-US');
 }
 
-function needsAttention({ deadLetters, heldDeletes, warnings }: StreamStatus): boolean {
+function needsAttention({ deadLetters, heldDeletes, warnings }: MonitoredStream): boolean {
   return deadLetters + heldDeletes + warnings.length > 0;
 }
 
-function toneOf(status: StreamStatus): Tone {
+function toneOf(status: MonitoredStream): Tone {
   if (!status.ready) return 'bad';
   if (needsAttention(status)) return 'warn';
   return status.state === 'backfilling' ? 'busy' : 'good';
@@ -41,7 +41,7 @@ function chart(counts: readonly number[]): Markup {
   return markup`<svg viewBox="0 0 ${BUCKETS * 3} ${CHART_HEIGHT}" preserveAspectRatio="none" role="img" aria-label="${caption}">${bars}</svg><small>${caption}</small>`;
 }
 
-function activity({ at, state, nextRunAt, backfill, children }: StreamStatus): Markup {
+function activity({ at, state, nextRunAt, backfill, children }: MonitoredStream): Markup {
   const share = backfill && !backfill.done ? backfill.share : undefined;
   const details = [
     share !== undefined && `${Math.floor(share * 100)}%${state === 'backfilling' ? '' : ' backfilled'}`,
@@ -65,7 +65,7 @@ function note(tone: Tone, title: string, when: string, message: string, remedy?:
 }
 
 function notes(
-  { at: now, failing, lastError, heldDeletes, deadLetters, warnings }: StreamStatus,
+  { at: now, failing, lastError, heldDeletes, deadLetters, warnings }: MonitoredStream,
   stream: string | undefined,
 ): Markup[] {
   const all: Markup[] = [];
@@ -102,7 +102,7 @@ function notes(
   return all;
 }
 
-function card(status: StreamStatus, flagValue: string | undefined): Markup {
+function card(status: MonitoredStream, flagValue: string | undefined): Markup {
   const { stream, lagMs, maxLagMs, lastSuccessAt, throughput, delivered, deadLetters, heldDeletes } = status;
   const lag = markup`${duration(lagMs)}${maxLagMs !== undefined && markup`<small>limit ${duration(maxLagMs)}</small>`}`;
   const figures = [
@@ -125,7 +125,7 @@ export function renderPage(monitors: readonly StreamMonitor[], startedAt: string
     unready > 0
       ? `${unready} of ${count(streams.length, 'stream')} not ready`
       : `${count(streams.length, 'stream')} ready${toCheck > 0 ? `, ${toCheck} to look at` : ''}`;
-  const rank = (status: StreamStatus): number => (status.ready ? (needsAttention(status) ? 1 : 2) : 0);
+  const rank = (status: MonitoredStream): number => (status.ready ? (needsAttention(status) ? 1 : 2) : 0);
   const cards = streams.toSorted((a, b) => rank(a) - rank(b)).map((status) => card(status, status.flagValue));
   return markup`<!doctype html>
 <html lang="en">

@@ -3,7 +3,7 @@ import { type IncomingMessage, createServer } from 'node:http';
 import { type AddressInfo, isIP } from 'node:net';
 import { PageSyncError, messageOf } from '../../core/values/errors.js';
 import { printable } from '../../trace/report/text.js';
-import type { StreamMonitor, StreamStatus } from '../monitor.js';
+import type { StreamMonitor, MonitoredStream } from '../monitor.js';
 import type { Address } from './address.js';
 import { Metrics } from './metrics.js';
 import { PAGE_POLICY } from './page-assets.js';
@@ -14,7 +14,7 @@ export interface StatusListener {
   close(): Promise<void>;
 }
 
-interface Reply {
+interface HttpReply {
   readonly status?: number;
   readonly type?: string;
   readonly body: string;
@@ -27,25 +27,25 @@ const HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
-function readiness(streams: readonly StreamStatus[]): Reply {
+function readiness(streams: readonly MonitoredStream[]): HttpReply {
   const lines = streams
     .filter(({ ready }) => !ready)
     .map(({ stream, problems }) => `${printable(stream)}: ${problems.join(', and ')}\n`);
   return lines.length === 0 ? { body: 'ready\n' } : { status: 503, body: lines.join('') };
 }
 
-function routesFor(monitors: readonly StreamMonitor[]): Map<string, () => Reply | Promise<Reply>> {
+function routesFor(monitors: readonly StreamMonitor[]): Map<string, () => HttpReply | Promise<HttpReply>> {
   const metrics = new Metrics(monitors);
   const startedAt = new Date().toJSON();
-  const statuses = (): StreamStatus[] => monitors.map(({ status }) => status);
-  const status = (): Reply => {
+  const statuses = (): MonitoredStream[] => monitors.map(({ status }) => status);
+  const status = (): HttpReply => {
     const streams = statuses();
     return {
       type: 'application/json',
       body: JSON.stringify({ ready: streams.every(({ ready }) => ready), startedAt, streams }),
     };
   };
-  return new Map<string, () => Reply | Promise<Reply>>([
+  return new Map<string, () => HttpReply | Promise<HttpReply>>([
     ['/', () => ({ type: 'text/html; charset=utf-8', body: renderPage(monitors, startedAt) })],
     ['/healthz', () => ({ body: 'ok\n' })],
     ['/readyz', () => readiness(statuses())],
@@ -84,7 +84,7 @@ export async function startListener(
   const bound = server.address() as AddressInfo;
   const isLoopback = /^(::1$|(::ffff:)?127\.)/.test(bound.address);
 
-  const answer = async (request: IncomingMessage): Promise<Reply> => {
+  const answer = async (request: IncomingMessage): Promise<HttpReply> => {
     if (isLoopback && !namesThisMachine(request, host))
       return { status: 403, body: 'This server is on loopback, so ask for it as localhost or by its IP address.\n' };
     if (request.method !== 'GET' && request.method !== 'HEAD')
@@ -94,7 +94,7 @@ export async function startListener(
   };
   server.on('request', (request, response) => {
     void answer(request)
-      .catch((): Reply => ({ status: 500, body: 'The status could not be read.\n' }))
+      .catch((): HttpReply => ({ status: 500, body: 'The status could not be read.\n' }))
       .then(({ status = 200, type = 'text/plain; charset=utf-8', body }) => {
         response
           .writeHead(status, { ...HEADERS, 'content-type': type, 'content-length': Buffer.byteLength(body) })

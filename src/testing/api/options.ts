@@ -10,7 +10,7 @@ import {
   toCount,
   toMilliseconds,
 } from '../../core/values/options.js';
-import { DAY, type TimePrecision, type SimulatedTimeSpelling, precisionOf } from './times.js';
+import { DAY, type TimePrecision, type SimulatedTimeSpelling, precisionOfSpelling } from './times.js';
 
 /** What the simulated API serves unless `fields`, `times` or `record` say otherwise. */
 export interface SimulatedRecord {
@@ -185,7 +185,7 @@ function toTimeSettings(
     throw badOption(owner, precision ? 'precision' : 'since', `left out with times: '${times}'`, precision ?? since);
   return {
     times,
-    precision: precision ?? (typeof times === 'function' ? precisionOf(times) : undefined),
+    precision: precision ?? (typeof times === 'function' ? precisionOfSpelling(times) : undefined),
     order,
     filters: times !== 'none' && (options.filters ?? true),
     since: toSinceSettings(`${owner}: since`, since ?? {}),

@@ -36,7 +36,7 @@ export interface ErrorReply {
   readonly reason: string;
 }
 
-export type Reply = ServedPage | ErrorReply;
+export type SimulatedReply = ServedPage | ErrorReply;
 
 /** What an opaque token holds. It keeps the range of the request that began its pass. */
 interface Token extends RequestedRange {
@@ -98,7 +98,7 @@ export class Pages {
     this.#faults.length = this.emptyReplies = 0;
   }
 
-  answer(requested: Query): Reply {
+  answer(requested: Query): SimulatedReply {
     const { broken, filters, order, tokens, since: rules, pageSize = 100 } = this.#settings;
     const failure = this.#take('fail');
     if (failure) return { status: failure.with, reason: 'a simulated failure' };
@@ -178,7 +178,7 @@ export class Pages {
     return { rows, more, total: list.length, reach: list, ...this.#stamp(), fault };
   }
 
-  #byToken({ cursor, since, sinceText, until, syncToken }: Query, size: number): Reply {
+  #byToken({ cursor, since, sinceText, until, syncToken }: Query, size: number): SimulatedReply {
     const { broken, cap, feed, offsetTokens } = this.#settings;
     const after = syncToken === undefined ? undefined : { time: 0, serial: syncToken - 1 };
     const token: Token | undefined =

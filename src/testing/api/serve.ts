@@ -7,7 +7,7 @@ import type { Untyped } from '../../core/values/field.js';
 import { badOption, checkFunction, checkOptions } from '../../core/values/options.js';
 import type { Collection } from './collection.js';
 import type { ApiSettings } from './options.js';
-import type { Query, ErrorReply, Reply } from './pages.js';
+import type { Query, ErrorReply, SimulatedReply } from './pages.js';
 import { PARAMETERS, type ApiParameter, type ApiRequest, toQuery, toResponse } from './wire.js';
 
 /** An HTTP request to the simulated API. */
@@ -52,7 +52,7 @@ export function checkListenOptions(owner: string, options: ListenOptions, { body
 export async function serve(
   collection: Collection,
   { parameters, request: readOwn, records: recordsKey = 'records', port = 0 }: ListenOptions,
-  answer: (query: Query | ErrorReply) => Reply | Promise<Reply>,
+  answer: (query: Query | ErrorReply) => SimulatedReply | Promise<SimulatedReply>,
   ignored?: Set<string>,
 ): Promise<Listener> {
   const names: Partial<Record<ApiParameter, string>> = {

@@ -2,7 +2,7 @@ import { badOption, toCount, toMilliseconds } from '../../core/values/options.js
 import { Collection, type Version } from './collection.js';
 import type { ApiEvent } from './events.js';
 import type { ApiSettings } from './options.js';
-import { Pages, type Query, type ErrorReply, type Reply } from './pages.js';
+import { Pages, type Query, type ErrorReply, type SimulatedReply } from './pages.js';
 
 const NAME = 'simulatedApi';
 
@@ -19,7 +19,7 @@ export class Simulator {
     this.pages = new Pages(this.collection);
   }
 
-  answer(query: Query | ErrorReply): Reply {
+  answer(query: Query | ErrorReply): SimulatedReply {
     this.requests++;
     return 'status' in query ? query : this.pages.answer(query);
   }

@@ -40,7 +40,7 @@ export function sqlTime(time: number, precision: TimePrecision | undefined): str
 }
 
 /** The coarsest unit whose first and last millisecond a user's function spells alike. */
-export function precisionOf(spell: (time: Date) => unknown): TimePrecision | undefined {
+export function precisionOfSpelling(spell: (time: Date) => unknown): TimePrecision | undefined {
   const midnight = START - 12 * HOUR;
   return (['day', 'minute', 'second'] as const).find(
     (unit) => spell(new Date(midnight)) === spell(new Date(midnight + PRECISIONS[unit] - 1)),

@@ -3,7 +3,7 @@ import type { Untyped } from '../../core/values/field.js';
 import type { PageRequest, SourceResponse } from '../../core/contracts/source.js';
 import type { Collection } from './collection.js';
 import type { ApiSettings, SimulatedPage } from './options.js';
-import { type ErrorReply, type ServedPage, type Query, type Reply, TOO_OLD } from './pages.js';
+import { type ErrorReply, type ServedPage, type Query, type SimulatedReply, TOO_OLD } from './pages.js';
 import { fromEpoch } from './times.js';
 
 /** A request parameter that the simulated API reads. */
@@ -118,7 +118,7 @@ export function toResponse(
 }
 
 /** Converts a reply to a `Source`'s result, or throws its error. */
-export function toSourceResponse(collection: Collection, reply: Reply): SourceResponse<Untyped> {
+export function toSourceResponse(collection: Collection, reply: SimulatedReply): SourceResponse<Untyped> {
   if ('rows' in reply) return toResponse(collection, reply);
   const { status, reason } = reply;
   if (status === 410) throw new CursorExpiredError();

@@ -47,20 +47,24 @@ export interface MirrorHistory {
 
 const AGES = [0, 1, 1000, 120_000, 3_600_000, 2 * DAY];
 
-type Choice = readonly [weight: number, events: fc.Arbitrary<readonly MirrorEvent[]>];
+type MirrorChoice = readonly [weight: number, events: fc.Arbitrary<readonly MirrorEvent[]>];
 
-function one(weight: number, type: MirrorEvent['type'], fields: Record<string, fc.Arbitrary<unknown>> = {}): Choice {
+function one(
+  weight: number,
+  type: MirrorEvent['type'],
+  fields: Record<string, fc.Arbitrary<unknown>> = {},
+): MirrorChoice {
   const event = fc.record({ type: fc.constant(type), ...fields }, { noNullPrototype: true });
   return [weight, event.map((made) => [made as MirrorEvent])];
 }
 
-function choicesFor({ style, tokens, times, body }: ApiSettings): Choice[] {
+function choicesFor({ style, tokens, times, body }: ApiSettings): MirrorChoice[] {
   const [row, on, count] = [fc.nat(11), fc.boolean(), fc.constantFrom(1, 1, 1, 2, 5)];
   const late = times === 'sequence' ? fc.constant(0) : fc.constantFrom(...AGES);
   const scan: MirrorEvent[] = [{ type: 'requestScan' }, { type: 'finish' }];
   const tick: MirrorEvent = { type: 'tick', ms: 1000 };
   // A false delete takes the same fault in two scans in a row, which chance alone would seldom give.
-  const inTwoScans = (...fault: MirrorEvent[]): Choice => [
+  const inTwoScans = (...fault: MirrorEvent[]): MirrorChoice => [
     1,
     fc.integer({ min: 2, max: 9 }).map((steps): MirrorEvent[] => {
       const once: MirrorEvent[] = [{ type: 'requestScan' }, { type: 'proceed', steps }, ...fault, { type: 'finish' }];

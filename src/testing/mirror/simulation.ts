@@ -37,7 +37,7 @@ export interface MirrorSetup {
 export type MirrorEnding = 'equal' | 'released';
 
 /** A process, which makes runs until one fails. */
-interface Runner {
+interface MirrorRunner {
   readonly sink: Sink;
   readonly pipeline: Pipeline<Untyped>;
   life: 'alive' | 'dying' | 'dead';
@@ -68,7 +68,7 @@ export class MirrorSimulation {
   #step: number = 0;
   /** How many requests, commits and confirms may pass before the next event. */
   #allowance: number = Infinity;
-  #runner: Runner | undefined;
+  #runner: MirrorRunner | undefined;
   /** What the simulation itself has thrown inside a run, where `sync` would take it for an outage. */
   #thrown: unknown;
 
@@ -148,7 +148,7 @@ export class MirrorSimulation {
     }).catch((error: unknown) => void (this.#thrown ??= error));
   }
 
-  #newRunner(gate: () => Promise<void>): Runner {
+  #newRunner(gate: () => Promise<void>): MirrorRunner {
     const source = this.#source;
     const stored = this.#store.sink();
     const pass = async (): Promise<void> => {
@@ -167,7 +167,7 @@ export class MirrorSimulation {
       runner.life = 'dead';
       throw CRASH;
     };
-    const runner: Runner = {
+    const runner: MirrorRunner = {
       life: 'alive',
       sink: { ...stored, commit },
       pipeline: this.#setup.pipeline((request) => pass().then(() => source.answer(request)), {
@@ -178,7 +178,7 @@ export class MirrorSimulation {
   }
 
   /** One run. Gives its last report, or else its error. */
-  async #sync({ pipeline, sink }: Runner): Promise<Progress | PageSyncError> {
+  async #sync({ pipeline, sink }: MirrorRunner): Promise<Progress | PageSyncError> {
     const { collection } = this.#source.simulator;
     const options = { now: () => collection.now, prefetch: this.#history.prefetch ?? 2, stallTimeout: '30s' } as const;
     const outcome = await lastValueFrom(sync(pipeline, sink, options)).catch((error: unknown) => {

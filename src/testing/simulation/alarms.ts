@@ -26,7 +26,7 @@ const OTHER_CAUSES: ReadonlySet<string> = new Set([
 ]);
 
 /** The code of a `"CODE: message"`. */
-export function codeOf(warning: string): string {
+export function warningCode(warning: string): string {
   return warning.slice(0, warning.indexOf(':'));
 }
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Collection, Version } from '../api/collection.js';
-import type { Exchange } from './environment.js';
+import type { ServedRequest } from './environment.js';
 
 /** A way to go wrong that a sync cannot notice. `docs/guarantees.md` lists each under "What it cannot see". */
 export type BlindSpot =
@@ -18,10 +18,10 @@ export type BlindSpot =
   | 'the first repeats of a volatile field';
 
 /** What the client could have known, and the truth beside it. */
-export interface Evidence {
+export interface LossFacts {
   readonly collection: Collection;
   /** Every page served, in order. */
-  readonly exchanges: readonly Exchange[];
+  readonly exchanges: readonly ServedRequest[];
   readonly replacedMidWalk: number;
   /** Whether the store has taken back a commit that held a warning about the clock. */
   readonly lostClockWarning: boolean;
@@ -29,18 +29,18 @@ export interface Evidence {
   readonly unchecked: readonly (readonly [from: number, to: number])[];
 }
 
-type Test = (lost: Version, evidence: Evidence) => boolean;
+type BlindSpotTest = (lost: Version, evidence: LossFacts) => boolean;
 
 /** Whether a request was the only one of its run, and an outage had emptied the same request of an earlier run. */
-function endsAsBefore(exchanges: readonly Exchange[], index: number): boolean {
+function endsAsBefore(exchanges: readonly ServedRequest[], index: number): boolean {
   const { run, query } = exchanges[index]!;
-  const isSame = (earlier: Exchange): boolean =>
+  const isSame = (earlier: ServedRequest): boolean =>
     earlier.listing.fault === 'outage' && isDeepStrictEqual({ ...earlier.query, since: 0 }, { ...query, since: 0 });
   return exchanges.filter((one) => one.run === run).length === 1 && exchanges.slice(0, index).some(isSame);
 }
 
 /** The blind spots in which a record is lost. */
-const TESTS: Readonly<Partial<Record<BlindSpot, Test>>> = {
+const TESTS: Readonly<Partial<Record<BlindSpot, BlindSpotTest>>> = {
   'a change that keeps its time': (lost, { collection }) =>
     collection.ledger.some(({ id, time, silent }) => silent && id === lost.id && time === lost.time),
 
@@ -112,6 +112,6 @@ const TESTS: Readonly<Partial<Record<BlindSpot, Test>>> = {
 };
 
 /** The blind spot that accounts for a lost version, if one does. */
-export function blindSpotOf(lost: Version, evidence: Evidence): BlindSpot | undefined {
+export function blindSpotOf(lost: Version, evidence: LossFacts): BlindSpot | undefined {
   return (Object.keys(TESTS) as BlindSpot[]).find((name) => TESTS[name]!(lost, evidence));
 }

@@ -2,7 +2,7 @@ import { WARNINGS_KEY, readWarnings } from '../../core/checkpoint/open-warnings.
 import { readMark } from '../../core/checkpoint/watermark.js';
 import { toDate } from '../../core/values/time.js';
 import type { Version } from '../api/collection.js';
-import { type BlindSpot, type Evidence, blindSpotOf } from './blind-spots.js';
+import { type BlindSpot, type LossFacts, blindSpotOf } from './blind-spots.js';
 import type { Environment } from './environment.js';
 import { Violation, nameOf } from './log.js';
 import { hidBetweenPages } from './page-race.js';
@@ -41,7 +41,7 @@ function countNamed({ commits }: Environment['store']): number {
 }
 
 /** The stretches of time that the floor passed in walks that warned with `CHECK_STARVED`. */
-function passedUnchecked(store: Environment['store']): Evidence['unchecked'] {
+function passedUnchecked(store: Environment['store']): LossFacts['unchecked'] {
   const stretches: [number, number][] = [];
   let before = -Infinity;
   for (const state of store.statesSince(0)) {
@@ -71,7 +71,7 @@ function findMissing({ oracle, exchanges, simulator }: Environment, due: number)
 }
 
 /** Checks that the sink holds nothing invented, no version twice, and each live version among the ledger's first `due`. */
-export async function checkSink(env: Environment, due: number): Promise<void> {
+export async function checkDelivered(env: Environment, due: number): Promise<void> {
   const records = await env.store.records();
   env.oracle.check(records);
   const doubled = env.maySaySo && env.simulator.settings.volatile ? undefined : findDoubled(env, records);

@@ -5,10 +5,17 @@ import { Witnesses, checksumOf } from '../../core/dedupe/witnesses.js';
 import { PageSyncError, hasCode, messageOf } from '../../core/values/errors.js';
 import { MILLISECOND } from '../../core/values/time.js';
 import type { Version } from '../api/collection.js';
-import { type Query, type ErrorReply, type ServedPage, type Reply, TOO_OLD, isFirstPage } from '../api/pages.js';
+import {
+  type Query,
+  type ErrorReply,
+  type ServedPage,
+  type SimulatedReply,
+  TOO_OLD,
+  isFirstPage,
+} from '../api/pages.js';
 import type { Simulator } from '../api/simulator.js';
 import { DAY, HOUR } from '../api/times.js';
-import { blamesApi, codeOf, isAlarm } from './alarms.js';
+import { blamesApi, warningCode, isAlarm } from './alarms.js';
 import type { Network } from './network.js';
 import type { Oracle } from './oracle.js';
 import type { SinkHandle, LoggedStore } from './store.js';
@@ -43,7 +50,7 @@ export interface RunRecord {
 }
 
 /** A request that got a page. */
-export interface Exchange {
+export interface ServedRequest {
   readonly query: Query;
   readonly listing: ServedPage;
   readonly run: RunRecord;
@@ -73,7 +80,7 @@ export class Environment implements EnvironmentParts {
   readonly check: HistoryCheck;
   readonly log: SimulationLog = new SimulationLog();
   readonly commitFaults: CommitFault[] = [];
-  readonly exchanges: Exchange[] = [];
+  readonly exchanges: ServedRequest[] = [];
   /** Every error that ended a run. */
   readonly errors: unknown[] = [];
   /** Runs that completed, and have not been checked against the sink yet. */
@@ -121,7 +128,9 @@ export class Environment implements EnvironmentParts {
 
   /** The codes that say that the sink may be wrong, among the warnings of the latest run and those that are open. */
   get alarms(): string[] {
-    return [...this.warnings.map(codeOf), ...readWarnings(this.store.state).map(({ code }) => code)].filter(isAlarm);
+    return [...this.warnings.map(warningCode), ...readWarnings(this.store.state).map(({ code }) => code)].filter(
+      isAlarm,
+    );
   }
 
   /** Whether a warning or a named error will do in place of a right result. */
@@ -142,7 +151,7 @@ export class Environment implements EnvironmentParts {
   }
 
   /** The API reads a request at once, and its reply takes a hop. Over HTTP, the run that sent it is not known. */
-  async answer(query: Query | ErrorReply, run?: RunRecord): Promise<Reply> {
+  async answer(query: Query | ErrorReply, run?: RunRecord): Promise<SimulatedReply> {
     const { live, ledger } = this.simulator.collection;
     if (this.simulator.requests >= this.#requestLimit)
       this.#violate(
@@ -176,14 +185,14 @@ export class Environment implements EnvironmentParts {
   }
 
   progressed({ runner, commits }: RunRecord, warnings: readonly string[]): void {
-    const raised = warnings.filter((warning) => isAlarm(codeOf(warning)) && !this.warnings.includes(warning));
+    const raised = warnings.filter((warning) => isAlarm(warningCode(warning)) && !this.warnings.includes(warning));
     this.warnings = warnings;
     for (const warning of raised) {
-      this.log.add(() => `${runner.name} warns ${codeOf(warning)}`);
+      this.log.add(() => `${runner.name} warns ${warningCode(warning)}`);
       // That one blames the pipeline's own budget, not the API.
-      if (this.check !== 'noFalseAlarm' || codeOf(warning) === 'CHECK_STARVED') continue;
+      if (this.check !== 'noFalseAlarm' || warningCode(warning) === 'CHECK_STARVED') continue;
       const isExcused =
-        codeOf(warning) === 'RECORDS_VANISHED' && (this.#lostWitnesses ||= this.#witnessesAreDeleted(commits));
+        warningCode(warning) === 'RECORDS_VANISHED' && (this.#lostWitnesses ||= this.#witnessesAreDeleted(commits));
       if (!isExcused) this.#violate(`a false alarm: ${warning}`);
     }
   }

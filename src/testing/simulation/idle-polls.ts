@@ -1,5 +1,5 @@
 import { DAY, HOUR } from '../api/times.js';
-import type { Environment, Exchange } from './environment.js';
+import type { Environment, ServedRequest } from './environment.js';
 import { Violation } from './log.js';
 
 /** Longer than any record is dated ahead. */
@@ -21,7 +21,7 @@ export async function checkIdlePolls(env: Environment, poll: Poll, settleDoubt: 
   // Without a clock and a filter, or while it doubts the API, a poll has to read records again.
   if (!settings.filters || settings.times === 'sequence' || env.alarms.length > 0) return;
 
-  const measure = async (after: number, allowed: number): Promise<Exchange[]> => {
+  const measure = async (after: number, allowed: number): Promise<ServedRequest[]> => {
     const before = env.exchanges.length;
     await poll(after);
     const made = env.exchanges.slice(before);

@@ -1,6 +1,6 @@
 import type { Version } from '../api/collection.js';
 import type { ApiEvent } from '../api/events.js';
-import { type Query, type ErrorReply, type Reply, isFirstPage } from '../api/pages.js';
+import { type Query, type ErrorReply, type SimulatedReply, isFirstPage } from '../api/pages.js';
 import { DAY, START } from '../api/times.js';
 
 /** A violated guarantee. Its message is the last line of the log. */
@@ -85,7 +85,7 @@ const FAULT_NOTES: Readonly<Record<string, string>> = {
   reorder: 'a page out of turn',
 };
 
-export function describeRequest(who: string, query: Query | ErrorReply, reply: Reply): string {
+export function describeRequest(who: string, query: Query | ErrorReply, reply: SimulatedReply): string {
   let answer: string;
   if ('rows' in reply) {
     const note = reply.fault ? ` (${FAULT_NOTES[reply.fault]})` : reply.more ? '' : ' (the end)';

@@ -1,7 +1,7 @@
 import { setImmediate as settle } from 'node:timers/promises';
 import * as fc from 'fast-check';
 
-type Message = () => void | Promise<void>;
+type Delivery = () => void | Promise<void>;
 
 const READY = Promise.resolve();
 
@@ -24,8 +24,8 @@ class Generators extends fc.Arbitrary<fc.Random> {
 export class Network {
   readonly #random: fc.Random | undefined;
   /** Messages that arrive in the order sent, before any other. */
-  readonly #ordered: Message[] = [];
-  readonly #unordered: Message[] = [];
+  readonly #ordered: Delivery[] = [];
+  readonly #unordered: Delivery[] = [];
   #wake: (() => void) | undefined;
   /** Once set, a request or a response arrives as soon as it is sent, which is quicker to simulate. */
   instant: boolean = false;
@@ -45,7 +45,7 @@ export class Network {
     return this.#ordered.length + this.#unordered.length === 0;
   }
 
-  send(message: Message): void {
+  send(message: Delivery): void {
     (this.#random && !this.instant ? this.#unordered : this.#ordered).push(message);
     this.wake();
   }

@@ -8,13 +8,13 @@ import { badOption } from '../../core/values/options.js';
 import type { Source } from '../../core/contracts/source.js';
 import type { ApiEvent } from '../api/events.js';
 import type { ApiSettings } from '../api/options.js';
-import type { ErrorReply, Query, Reply } from '../api/pages.js';
+import type { ErrorReply, Query, SimulatedReply } from '../api/pages.js';
 import { type ListenOptions, type Listener, serve } from '../api/serve.js';
 import { Simulator } from '../api/simulator.js';
 import { DAY, HOUR, START } from '../api/times.js';
 import type { SinkFixtureFactory } from '../fixture.js';
 import type { History, ProcessEvent } from '../histories.js';
-import { type Ending, checkRudeEnding, checkSink } from './checks.js';
+import { type Ending, checkRudeEnding, checkDelivered } from './checks.js';
 import { checkIdlePolls } from './idle-polls.js';
 import type { Network } from './network.js';
 import { type Expected, Oracle } from './oracle.js';
@@ -170,7 +170,7 @@ export class Simulation {
     });
     await env.store.create();
     if (!this.#setup.http) return;
-    const answer = async (query: Query | ErrorReply): Promise<Reply> => {
+    const answer = async (query: Query | ErrorReply): Promise<SimulatedReply> => {
       await env.network.hop();
       return env.answer(query);
     };
@@ -302,7 +302,7 @@ export class Simulation {
     if (env.violation) throw env.violation;
     for (const { runner } of env.completedRuns.splice(0)) {
       if (runner.handle.missedRollback) continue;
-      await checkSink(env, env.due);
+      await checkDelivered(env, env.due);
       env.walkStored();
       // While a rival runs, or when an older runner completed, the next walk may have begun already.
       env.betweenWalks = !isRunning() && !env.store.isSuperseded(runner.handle);
@@ -326,7 +326,7 @@ export class Simulation {
       if (errors.length === failures) return true;
       const error = errors.at(-1);
       if (env.isPermanentApiError(error)) {
-        await checkSink(env, 0);
+        await checkDelivered(env, 0);
         return false;
       }
       failedRuns = store.commits.length > commits ? 0 : failedRuns + 1;

@@ -1,5 +1,5 @@
 import { PageSyncError } from '../../core/values/errors.js';
-import { ExactNumber, parseJson } from '../../core/values/json.js';
+import { parseJson } from '../../core/values/json.js';
 import type { TraceNotes } from '../format.js';
 import type { Ids } from '../ids.js';
 
@@ -37,10 +37,6 @@ export interface Receiver {
 
 export function badTrace(message: string): PageSyncError {
   return new PageSyncError('BAD_TRACE', message);
-}
-
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
 }
 
 function nestsDeeper(value: object, levels: number): boolean {

@@ -1,7 +1,8 @@
+import { isObject } from '../../core/values/is-object.js';
 import { isUtf8 } from 'node:buffer';
 import type { Untyped } from '../../core/values/field.js';
 import { parseInstant } from '../../core/values/time.js';
-import { type Exchange, type Receiver, badTrace, isObject, linkOf, queryOf, toQuery, tryJson } from './exchange.js';
+import { type Exchange, type Receiver, badTrace, linkOf, queryOf, toQuery, tryJson } from './exchange.js';
 
 const MAX_HAR_MIB = 500;
 

@@ -1,8 +1,9 @@
+import { isObject } from '../../core/values/is-object.js';
 import { isUtf8 } from 'node:buffer';
 import type { Untyped } from '../../core/values/field.js';
 import { LINE_START } from '../format.js';
 import type { CheckSettings } from '../options.js';
-import { type Exchange, MAX_DEPTH, type Receiver, badTrace, isObject, linkOf, queryOf, tryJson } from './exchange.js';
+import { type Exchange, MAX_DEPTH, type Receiver, badTrace, linkOf, queryOf, tryJson } from './exchange.js';
 import { readNotes } from './notes.js';
 import { PLACEHOLDER, IdScanner } from './id-scanner.js';
 

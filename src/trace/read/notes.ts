@@ -1,5 +1,6 @@
+import { isObject } from '../../core/values/is-object.js';
 import { NOTES_FORMAT, type TraceNotes } from '../format.js';
-import { badTrace, isObject } from './exchange.js';
+import { badTrace } from './exchange.js';
 
 type Test = (value: unknown) => boolean;
 

@@ -18,7 +18,7 @@ import { hidesKey, withoutKey, withoutSecrets } from './secrets.js';
 const NO_URL = 'source:';
 
 /** Where a paginator stood when it made some attempts. */
-export interface Origin {
+export interface PagerPlace {
   readonly run: Run;
   readonly pager: PagerInfo;
   readonly walk: Walk | undefined;
@@ -26,7 +26,7 @@ export interface Origin {
 
 type Layout = Pick<TraceNotes, 'id' | 'time' | 'key' | 'order' | 'overlaps'>;
 
-function originOf({ run, walk, origin }: Page<unknown>): Origin {
+function originOf({ run, walk, origin }: Page<unknown>): PagerPlace {
   return { run, walk, pager: origin.pager };
 }
 
@@ -42,7 +42,7 @@ function paths(fields: readonly unknown[] | undefined): string[] | undefined {
 }
 
 /** What the pipeline has said of itself. `dedupeByWatermark` does so when its first page reaches it. */
-function describe({ run, pager, walk }: Origin): { list: string; layout: Layout } {
+function describe({ run, pager, walk }: PagerPlace): { list: string; layout: Layout } {
   const identity = readMeta(run.state)?.identity ?? run.identity();
   const dedupe: Untyped = JSON.parse(identity.dedupeByWatermark ?? '{}');
   const overlaps = pager.overlaps || identity.paginator?.includes('"inclusive":true') || undefined;
@@ -64,7 +64,11 @@ function describe({ run, pager, walk }: Origin): { list: string; layout: Layout 
   };
 }
 
-function placeOf({ run, pager }: Origin, list: string, at: Pick<TracePlace, 'walk' | 'pass' | 'depth'>): TracePlace {
+function placeOf(
+  { run, pager }: PagerPlace,
+  list: string,
+  at: Pick<TracePlace, 'walk' | 'pass' | 'depth'>,
+): TracePlace {
   const { walk, pass, depth } = at;
   return { v: NOTES_FORMAT, session: run.session.id, list, paginator: pager.name, walk, pass, depth };
 }
@@ -117,12 +121,17 @@ export class LineMaker {
     return JSON.stringify(line);
   }
 
-  #lines(origin: Origin, all: readonly Attempt[], last: Attempt | undefined, ofLast: Partial<TraceNotes>): string[] {
+  #lines(
+    origin: PagerPlace,
+    all: readonly Attempt[],
+    last: Attempt | undefined,
+    ofLast: Partial<TraceNotes>,
+  ): string[] {
     return [...this.#pageLines(origin, all, last, ofLast), ...this.#sideLines(origin, all.at(-1))];
   }
 
   /** The attempts that fetched no page. They are filed under the page request `at`, and no body is kept. */
-  #sideLines(origin: Origin, at: Attempt | undefined): string[] {
+  #sideLines(origin: PagerPlace, at: Attempt | undefined): string[] {
     const { sideAttempts } = origin.run.session;
     const attempts = sideAttempts.slice(sideAttempts.findLastIndex((attempt) => this.#written.has(attempt)) + 1);
     if (attempts.length === 0) return [];
@@ -151,7 +160,7 @@ export class LineMaker {
   }
 
   #pageLines(
-    origin: Origin,
+    origin: PagerPlace,
     all: readonly Attempt[],
     last: Attempt | undefined,
     ofLast: Partial<TraceNotes>,
