@@ -108,7 +108,7 @@ export class ChildMirrors {
     const hold = await this.#store(stored);
     const warnings = hold ? [{ code: 'DELETES_HELD', message: describeHold(hold) }] : [];
     if (parents.doubt === undefined || orphans.length === 0) return warnings;
-    const message = `Reading the parents raised ${parents.doubt}, so the rows of the ${orphans.length} that it did not list are not counted as missing. Mend that warning's cause.`;
+    const message = `Reading the parents raised ${parents.doubt}, so the rows of the ${orphans.length} that it did not list are not counted as missing. Fix that warning's cause.`;
     return [...warnings, { code: 'SCAN_INCOMPLETE', message }];
   }
 

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { childrenWithLetters } from '../children/letter-counts.js';
 import { mirroredChildren } from '../children/round-mirror.js';
+import { CHILDREN_KEY } from '../children/round.js';
 import { parseLeniently } from '../core/checkpoint/sink-facts.js';
 import { type Explanation, explainRecord } from '../ops/explain.js';
 import { type MirrorFlags, readChildren, readStore } from './mirror-target.js';
@@ -25,14 +26,13 @@ function toId(parts: readonly string[]): string {
 async function explain(target: Target, id: string, timeout: number): Promise<Answer[]> {
   const { name } = target.sink;
   const store = await readStore(target.sink, timeout);
-  if (!store.state.has('children')) return [await within(timeout, name, explainRecord(store, id))];
   const indexed = mirroredChildren(store.state);
+  const children = new Set([...indexed, ...childrenWithLetters(store.state)]);
+  // A reset drops the round, and keeps the list of these children.
+  if (!store.state.has(CHILDREN_KEY) && children.size === 0)
+    return [await within(timeout, name, explainRecord(store, id))];
   const answers: Answer[] = [];
-  for await (const [child, own] of readChildren(
-    target,
-    new Set([...indexed, ...childrenWithLetters(store.state)]),
-    timeout,
-  )) {
+  for await (const [child, own] of readChildren(target, children, timeout)) {
     const answer = await within(timeout, own.name, explainRecord(own, id));
     if (answer.time !== undefined || !['not-seen', 'unknown'].includes(answer.status))
       answers.push({ ...answer, child });

@@ -158,7 +158,7 @@ function fromLetter({ id, op, at, cause, refusedBy }: DeadLetter): Diagnosis {
   return {
     status: 'dead-letter',
     facts: [`The ${refusedBy} refused ${op ? 'its delete' : 'it'} at ${at}, and it is the dead letter ${id}: ${cause}`],
-    next: `Mend the cause, then run "pagesync dead-letters replay" with the id ${id}.`,
+    next: `Fix the cause, then run "pagesync dead-letters replay" with the id ${id}.`,
   };
 }
 

@@ -7,6 +7,7 @@ import { MIRRORED_PREFIX, ROUND_MIRROR_KEY, readRoundMirror } from '../children/
 import { CHILDREN_KEY } from '../children/round.js';
 import { BACKFILL_KEY, type State, unlessCorrupt } from '../core/checkpoint/codec.js';
 import type { ResetPlan } from '../core/reset/plan.js';
+import { PageSyncError } from '../core/values/errors.js';
 
 /** The ids of the slices that may have a state of their own. A plan that is damaged or newer lists none. */
 function slicesOf(state: State): string[] {
@@ -23,6 +24,15 @@ function describesChildren(state: State, key: string): boolean {
   if (key === ROUND_MIRROR_KEY) return unlessCorrupt(() => readRoundMirror(state)) !== undefined;
   if (key.startsWith(LETTER_COUNT_PREFIX)) return unlessCorrupt(() => readLetterCountAt(state, key)) !== undefined;
   return key.startsWith(MIRRORED_PREFIX);
+}
+
+/** Refuses a reset of a round to a time. The floor that it stored would make the state pass for that of a plain sync. */
+export function checkHasFloor(state: State): void {
+  if (!state.has(CHILDREN_KEY)) return;
+  throw new PageSyncError(
+    'BAD_OPTIONS',
+    'resetState: this is the state of a syncChildren, which has no floor to move. Reset each child under its own name, <name>.child-<id>, or all with "pagesync reset --stream".',
+  );
 }
 
 /** Adds to the plan of a reset what concerns the slices and children of that state. */

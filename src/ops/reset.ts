@@ -6,7 +6,7 @@ import { checkFlag, checkFunction, checkOptions } from '../core/values/options.j
 import { type Bound, toPoint } from '../core/values/time.js';
 import { peek } from './read-state.js';
 import { type ResetPlan, type ResetResult, planReset } from '../core/reset/plan.js';
-import { withParts } from './reset-parts.js';
+import { checkHasFloor, withParts } from './reset-parts.js';
 
 export type { ResetResult, ResetSpan } from '../core/reset/plan.js';
 export type { ResetRecord } from '../core/reset/record.js';
@@ -44,7 +44,10 @@ export async function resetState(sink: Sink<never>, options: ResetOptions = {}):
   const accept = checkFlag(NAME, 'accept', options.accept);
   const dryRun = checkFlag(NAME, 'dryRun', options.dryRun);
 
-  const plan = (state: State): ResetPlan => withParts(state, planReset(state, to, accept, now()));
+  const plan = (state: State): ResetPlan => {
+    if (to) checkHasFloor(state);
+    return withParts(state, planReset(state, to, accept, now()));
+  };
   const preview = plan(await peek(sink));
   if (dryRun) return preview.result;
   const { result } = await withStore(new Store(sink), (store) => updateState(store, plan));

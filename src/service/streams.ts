@@ -26,7 +26,7 @@ export interface StreamSettings<T = Untyped> {
   readonly maxLag?: Duration | (string & {}) | undefined;
   /** The options of `sync`. Default: none. */
   readonly options?: Omit<SyncOptions, 'signal'> | undefined;
-  /** Mends a record for `pagesync dead-letters replay`. Default: none. */
+  /** Corrects a record for `pagesync dead-letters replay`. Default: none. */
   readonly fix?: ReplayOptions<T>['fix'];
   /** For `syncWorker` alone: after this many pages, a job goes back to the queue. Default: no limit. */
   readonly pagesPerJob?: number | undefined;

@@ -13,6 +13,7 @@ import {
   keysetPaginate,
   memorySink,
   pageBudget,
+  resetState,
   syncChildren,
 } from 'rx-pagesync';
 import { collect, fill, inRounds, memoryStore, pipelineOf, sortedIds, spread } from '../backfill/support.js';
@@ -273,3 +274,15 @@ test.each([
 ])('%o is refused at once', (options, message) => {
   expect(() => parentsWithLists(1).observe(options as any)).toThrow(message);
 });
+
+test.each([false, true])(
+  'a reset of the round to a time is refused, and the rounds go on (accept: %s)',
+  async (accept) => {
+    const { sinkFor, run: once } = parentsWithLists(2);
+    await once();
+    await expect(resetState(sinkFor('issues'), { to: T(0), accept })).rejects.toThrow(
+      /no floor to move. Reset each child/,
+    );
+    expect((await once()).report).toMatchObject({ done: true, delivered: 0 });
+  },
+);

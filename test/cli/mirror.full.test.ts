@@ -54,6 +54,8 @@ test('they reach the children of a stream', async () => {
   const [explained, listed] = await Promise.all([command('explain', '2'), command('deletes list')]);
   expect(explained.lines()).toMatchObject([{ status: 'held', child: 'north' }]);
   expect(listed.lines()).toMatchObject([{ count: 2, deletes: ['1', '2'].map((id) => ({ id, child: 'north' })) }]);
+  await command('reset', '--yes');
+  expect((await command('explain', '2')).lines()).toMatchObject([{ status: 'missed', child: 'north' }]);
 });
 
 test('scan refuses a sync that has no index', async () => {

@@ -186,7 +186,7 @@ export class Reconciler {
     if (lastScan?.doubt === undefined) return;
     this.#run.warn(
       'SCAN_INCOMPLETE',
-      `The last scan raised ${lastScan.doubt}, so it may not have read the whole list, and it counted no row as missing. No delete is found until a scan ends without that. Mend its cause, then run "pagesync scan" (requestScan).`,
+      `The last scan raised ${lastScan.doubt}, so it may not have read the whole list, and it counted no row as missing. No delete is found until a scan ends without that. Fix its cause, then run "pagesync scan" (requestScan).`,
     );
   }
 }
