@@ -5,14 +5,11 @@ import { PageSyncError, messageOf } from '../core/values/errors.js';
 import { type CheckOptions, type ReportFormat, checkTrace, formatReport } from '../trace/index.js';
 import { PRESETS } from '../trace/options.js';
 import { REPORT_FORMATS } from '../trace/report/format.js';
+import { collect } from './collect.js';
 
 interface CheckFlags extends CheckOptions {
   readonly format: ReportFormat;
   readonly output?: string;
-}
-
-function collect(path: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, path];
 }
 
 async function save(text: string, output: string, file: string): Promise<void> {

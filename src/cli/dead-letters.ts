@@ -4,9 +4,10 @@ import { stringifyJson } from '../core/values/json.js';
 import { type DeadLetter, discardDeadLetters, listDeadLetters } from '../ops/dead-letters.js';
 import { type ReplayOptions, type ReplayResult, replayDeadLetters } from '../ops/replay.js';
 import { peek } from '../ops/read-state.js';
+import { collect } from './collect.js';
 import { EXIT } from './exit.js';
 import { type Selection, type Target, partsWithLetters, streamCommand, withTarget, writeTo } from './target.js';
-import { columns, count, print, printError, printJson } from './output.js';
+import { columns, count, print, printError, printJson, excerpt } from './output.js';
 import {
   describeGroupLetter,
   discardGroupLetters,
@@ -16,8 +17,6 @@ import {
 } from './redis-stream.js';
 import { timeoutOption, within } from './time-flags.js';
 
-const MAX_SHOWN_RECORD = 200;
-
 /** `heldBy` is the name of the slice or child that has the letter. */
 type ListedLetter = DeadLetter & { readonly heldBy?: string };
 
@@ -25,7 +24,7 @@ function describe({ id, at, superseded, cause, record, walk, position, heldBy }:
   const json = stringifyJson(record);
   const rows = columns({
     cause,
-    record: json.length > MAX_SHOWN_RECORD ? `${json.slice(0, MAX_SHOWN_RECORD)}...` : json,
+    record: excerpt(json),
     page: `walk ${walk}, ${position === undefined ? 'first page' : `from ${stringifyJson(position)}`}`,
     'held by': heldBy,
   });
@@ -38,10 +37,6 @@ function describeReplay({ replayed, unchecked, kept }: ReplayResult, unfixed: bo
   if (unchecked.length > 0)
     lines.push(`${unchecked.length} had no known record id, so a newer version may have been delivered before.`);
   return [...lines, ...kept.map(({ id, reason }) => `  ${id}  ${reason}`)];
-}
-
-function collect(id: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, id];
 }
 
 async function listAll(target: Target): Promise<ListedLetter[]> {

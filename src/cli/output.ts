@@ -15,6 +15,13 @@ export function printJson(value: unknown): void {
   print(stringifyJson(value));
 }
 
+const MAX_EXCERPT = 200;
+
+/** The start of a record's JSON. */
+export function excerpt(json: string): string {
+  return json.length > MAX_EXCERPT ? `${json.slice(0, MAX_EXCERPT)}...` : json;
+}
+
 /** Labels and values in two columns. A row with no value is left out. */
 export function columns(rows: Readonly<Record<string, string | number | undefined>>): string[] {
   const width = Math.max(...Object.keys(rows).map((label) => label.length)) + 2;

@@ -4,6 +4,7 @@ import { dirname, extname, format, parse } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { PageSyncError, messageOf } from '../core/values/errors.js';
 import type { ProbeOptions, ProbeReport } from '../probe/index.js';
+import { collect } from './collect.js';
 import { EXIT } from './exit.js';
 import { withExports } from './module.js';
 import { print, printError, printJson } from './output.js';
@@ -23,10 +24,6 @@ const LANGUAGES: Readonly<Record<string, 'js' | 'ts'>> = { '.mjs': 'js', '.js': 
 
 function badFlag(message: string, cause?: unknown): PageSyncError {
   return new PageSyncError('BAD_OPTIONS', message, { cause });
-}
-
-function collect(value: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function positive(whole: boolean): (text: string) => number {

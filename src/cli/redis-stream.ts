@@ -15,7 +15,7 @@ import { type GroupStatus, type ReaderStatus, type StreamStatus, readLag, readSt
 import { explained, readSummary } from '../redis/stream-summary.js';
 import { type StreamLocation, locationOf } from '../sinks/redis/stream-location.js';
 import type { Target } from './target.js';
-import { columns, count, duration, printError } from './output.js';
+import { columns, count, duration, printError, excerpt } from './output.js';
 
 /*
  * What the commands show of the readers of a Redis stream: the consumer groups and relays of a module's `redisSink`,
@@ -26,8 +26,6 @@ export interface Readers extends Partial<Pick<StreamStatus, 'groups' | 'relays'>
   /** The module's own lag behind the stream that it relays. */
   readonly relay?: ReaderStatus;
 }
-
-const MAX_SHOWN_RECORD = 200;
 
 /** A Redis user who may only write the stream can still run every command on the sync itself. */
 async function unlessDenied<R>(read: Promise<R>): Promise<R | undefined> {
@@ -84,7 +82,7 @@ export function describeGroupLetter(letter: StreamDeadLetter): string[] {
   const record = fields.data ?? JSON.stringify(fields);
   const rows = columns({
     cause: reason,
-    record: record.length > MAX_SHOWN_RECORD ? `${record.slice(0, MAX_SHOWN_RECORD)}...` : record,
+    record: excerpt(record),
     entry: `${streamId}, set aside by the group ${group} after ${count(attempts, 'attempt')}`,
   });
   const note = superseded === false ? '' : superseded ? '  superseded' : '  may be superseded';

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { SyncObserver } from '../core/contracts/observer.js';
 import { PageSyncError, messageOf } from '../core/values/errors.js';
 import { toAddress } from '../service/listener/address.js';
+import { collect } from './collect.js';
 import { moduleCommand, withExports } from './module.js';
 import type { RunFlags } from './run-flags.js';
 import { selectStreams, selectTarget } from './target.js';
@@ -47,10 +48,6 @@ export function runCommand(): Command {
     .option('--json', 'print JSON lines on a terminal too')
     .option('--otel', 'report spans and metrics to the OpenTelemetry SDK that the module has registered')
     .option('--strict', 'fail on a warning that means that rows may be missing')
-    .option(
-      '--accept-warning <code>',
-      'take this warning as harmless; may be repeated',
-      (code, codes: string[] | undefined) => [...(codes ?? []), code],
-    )
+    .option('--accept-warning <code>', 'take this warning as harmless; may be repeated', collect)
     .action(run);
 }
