@@ -14,6 +14,8 @@ export interface BodyFormat {
   readonly readRecords?: Getter | undefined;
   /** How many arrays lie around the array of records. */
   readonly recordsLevel?: number | undefined;
+  /** Whether to parse the records now, and not as they are read. */
+  readonly parseAll?: boolean | undefined;
 }
 
 /** Why a body could not be read. */
@@ -113,7 +115,7 @@ export async function parseBody(bytes: Buffer, head: ResponseHead, format: BodyF
   const isLines = isPage && NDJSON_TYPE.test(head.headers['content-type'] ?? '');
   let text: string;
   try {
-    if (isPage) {
+    if (isPage && !format.parseAll) {
       const start = bytes.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0;
       const page = scanPage(charset ? Buffer.from(decode(bytes, charset)) : bytes.subarray(start), isLines, format);
       if (page) return page;

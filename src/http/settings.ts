@@ -37,7 +37,7 @@ export function badSecretOption(owner: string, option: string, expected: string)
 }
 
 export function toUrl(owner: string, option: string, value: string | URL): URL {
-  const url = URL.canParse(String(value)) ? new URL(value) : undefined;
+  const url = URL.parse(String(value));
   if (url?.protocol === 'http:' || url?.protocol === 'https:') return url;
   throw badSecretOption(owner, option, 'an absolute address that starts with http:// or https://');
 }

@@ -1,10 +1,11 @@
-import { Dispatcher, request } from 'undici';
+import { Dispatcher, getGlobalDispatcher } from 'undici';
 import { messageOf } from '../core/values/errors.js';
 import type { Untyped } from '../core/values/field.js';
-import { abortedError, orAbort } from './abort.js';
+import { abortedError } from './abort.js';
 import { type BodyFormat, type ParsedBody, parseBody } from './body.js';
 import { decompress } from './compression.js';
 import type { HttpDispatcher, ResponseHead } from './options.js';
+import { type Received, ResponseCollector } from './response-collector.js';
 
 export interface Outgoing {
   readonly method: string;
@@ -41,67 +42,48 @@ const PERMANENT = /^UND_ERR_(INVALID_ARG|NOT_SUPPORTED|CLOSED|DESTROYED)$|CERT|^
  * undici 6 only the older; `compose` passes on a handler that has both.
  */
 export function adaptDispatcher(dispatcher: HttpDispatcher): Dispatcher {
-  return new Dispatcher().compose(() => (options, handler) => {
-    // `request` leaves itself in the options, where undici 8 refuses it.
-    const { dispatcher: _, ...rest } = options as typeof options & { dispatcher?: unknown };
-    return dispatcher.dispatch(rest, handler);
-  });
+  return new Dispatcher().compose(() => (options, handler) => dispatcher.dispatch(options, handler));
 }
 
-/** `undefined`, with the rest unread, once there are more than `limit` bytes. */
-function readBytes(body: Dispatcher.ResponseData['body'], limit: number): Promise<Buffer | undefined> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    body.on('error', reject);
-    body.on('end', () => resolve(Buffer.concat(chunks)));
-    body.on('data', (chunk: Buffer) => {
-      size += chunk.length;
-      if (size <= limit) return void chunks.push(chunk);
-      resolve(undefined);
-      body.destroy();
-    });
-  });
-}
-
-async function receive(
-  { url, ...outgoing }: Outgoing,
-  options: TransportOptions,
-  signal: AbortSignal,
-): Promise<Incoming> {
-  const { maxBodyBytes, dispatcher } = options;
-  const response = await request(url, { ...outgoing, dispatcher, signal, headersTimeout: 0, bodyTimeout: 0 });
-  const headers: Record<string, string | undefined> = {};
-  for (const [name, value] of Object.entries(response.headers)) {
-    headers[name] = Array.isArray(value) ? value.join(', ') : value;
-  }
-  const head = { status: response.statusCode, headers };
-
-  const received = await readBytes(response.body, maxBodyBytes);
-  const codings = headers['content-encoding'];
-  const bytes = codings && received?.length ? await decompress(received, codings, maxBodyBytes) : received;
+async function decode({ bytes: received, ...head }: Received, options: TransportOptions): Promise<Incoming> {
+  const codings = head.headers['content-encoding'];
+  const bytes = codings && received?.length ? await decompress(received, codings, options.maxBodyBytes) : received;
   if (!bytes) return { ...head, body: '', tooLarge: true };
   if ('what' in bytes) return { ...head, body: '', problem: bytes };
-  return { ...head, ...(await parseBody(bytes, head, options)) };
+  return Object.assign(head, await parseBody(bytes, head, options));
 }
 
 /** One request and its whole response, within the deadline. It rejects only when `signal` aborts. */
 export async function exchange(
-  outgoing: Outgoing,
+  { method, url, headers, body }: Outgoing,
   options: TransportOptions,
   signal?: AbortSignal,
 ): Promise<Incoming | NetworkFailure> {
   if (signal?.aborted) throw abortedError();
-  const controller = new AbortController();
-  const stop = (): void => controller.abort();
+  let collector: ResponseCollector;
+  let fail: (error: unknown) => void;
+  let isStopped = false;
+  const stop = (): void => {
+    isStopped = true;
+    fail(abortedError());
+    collector.cancel();
+  };
   const deadline = setTimeout(stop, options.timeout);
   signal?.addEventListener('abort', stop);
   try {
-    // undici does not look at the signal while it connects.
-    return await orAbort(receive(outgoing, options, controller.signal), controller.signal);
+    return await new Promise<Incoming>((resolve, reject) => {
+      fail = reject;
+      const received = new Promise<Received>((onEnd, onError) => {
+        collector = new ResponseCollector(options.maxBodyBytes, onEnd, onError);
+        const { origin, pathname, search } = url;
+        const request = { origin, path: pathname + search, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
+        (options.dispatcher ?? getGlobalDispatcher()).dispatch(request, collector);
+      });
+      received.then((response) => decode(response, options)).then(resolve, reject);
+    });
   } catch (error: Untyped) {
     if (signal?.aborted) throw abortedError();
-    if (controller.signal.aborted) {
+    if (isStopped) {
       return {
         reason: `no whole response within the timeout of ${options.timeout} ms`,
         code: 'ETIMEDOUT',

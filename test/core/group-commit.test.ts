@@ -1,6 +1,8 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { pipe } from 'rxjs';
-import { expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import {
   RejectedEntriesError,
   cursorPaginate,
@@ -10,6 +12,7 @@ import {
   memorySink,
 } from 'rx-pagesync';
 import { ids, pagesApi, row, run } from '../support/lists.js';
+import { tempDir } from '../support/process.js';
 
 /** Syncs pages of two rows into a sink so slow that the paginator reads as far ahead as it may. */
 async function slowSync({ pages = 40, groupCommit = true, text = '', refuse = '', options = {} } = {}) {
@@ -77,6 +80,39 @@ test("what a sink's wrapper or function changes in a record is in its JSON, thou
   const records = [{ id: 1, secret: 'a' }, Object.assign(new (class Order {})(), { id: 2, secret: 'b' })];
   await run(cursorPaginate(pagesApi([records]).source, { next: 'next' }), { ...memory, groupCommit: true, commit });
   expect(sent).toEqual(['{"id":1}', '{"id":2}']);
+});
+
+describe('a file', () => {
+  async function linesAfter(records, adapt = (_sink: any) => {}, options = {}) {
+    const dir = tempDir();
+    onTestFinished(() => dir.remove());
+    const path = join(dir.path, 'out.jsonl');
+    const sink = fileSink(path);
+    adapt(sink);
+    const { report } = await run(cursorPaginate(pagesApi([records]).source, { next: 'next' }), sink, options);
+    return { report, lines: readFileSync(path, 'utf8').trimEnd().split('\n') };
+  }
+
+  test('gets what a commit that was put in front of its own changes in a record', async () => {
+    const { lines } = await linesAfter([{ id: 1, secret: 'a' }], (sink) => {
+      const { commit } = sink;
+      sink.commit = (one) => {
+        for (const { record } of one.entries) delete record.secret;
+        return commit(one);
+      };
+    });
+    expect(lines).toEqual(['{"id":1}']);
+  });
+
+  test('gets a record with many brackets, but not one that nests too deep or has no JSON', async () => {
+    const nested = (levels) => JSON.parse('['.repeat(levels) + ']'.repeat(levels));
+    const cycle: any = {};
+    cycle.self = cycle;
+    const good = [nested(1000), { text: '[{'.repeat(2000) }, Array.from({ length: 2000 }, () => ({}))];
+    const deadLetters = { maxShare: 1 };
+    const { lines, report } = await linesAfter([nested(1001), ...good, cycle], undefined, { deadLetters });
+    expect([lines, report.deadLettered]).toEqual([good.map((record) => JSON.stringify(record)), 2]);
+  });
 });
 
 test.each([

@@ -5,7 +5,7 @@ import { createServer as createTlsServer } from 'node:https';
 import { type AddressInfo, connect } from 'node:net';
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
 import { cursorPaginate, httpSource, readPages } from 'rx-pagesync';
-import { Agent, ProxyAgent } from 'undici';
+import { Agent, ProxyAgent, MockAgent, getGlobalDispatcher, setGlobalDispatcher } from 'undici';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { serve } from '../support/http.js';
 import { PAGE, failure, fetchPage, replies } from './support.js';
@@ -35,6 +35,28 @@ test.each([
   const { url, requests } = await replies(reply);
   expect((await fetchPage({ url })).records).toEqual(ROWS);
   expect(requests).toMatchObject([{ headers: { 'accept-encoding': 'gzip, deflate, br' } }]);
+});
+
+test('takes no early hints for the response', async () => {
+  const { url } = await serve((_, response) => {
+    response.writeEarlyHints({ link: '</other>; rel=preload' });
+    return { body: [{ id: 1 }] };
+  });
+  const { records, headers } = await httpSource({ url })({ signal: new AbortController().signal });
+  expect([records, headers]).toEqual([[{ id: 1 }], expect.not.objectContaining({ link: expect.anything() })]);
+});
+
+test("goes through undici's global dispatcher, also one that mocks", async () => {
+  const { url, requests } = await serve(() => ({ body: [] }));
+  const [before, mock] = [getGlobalDispatcher(), new MockAgent()];
+  mock.get(url).intercept({ path: '/' }).reply(200, [{ id: 1 }]);
+  setGlobalDispatcher(mock);
+  try {
+    const { records } = await httpSource({ url })({ signal: new AbortController().signal });
+    expect([records, requests]).toEqual([[{ id: 1 }], []]);
+  } finally {
+    setGlobalDispatcher(before);
+  }
 });
 
 test('reads a character that is split between two chunks', async () => {

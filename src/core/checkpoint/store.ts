@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { takesJson } from '../contracts/json-sink.js';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PageSyncError, hasCode, messageOf } from '../values/errors.js';
 import { digest } from '../values/json.js';
@@ -81,6 +82,10 @@ export class Store<T = unknown> {
 
   get groupCommit(): boolean {
     return this.#sink.groupCommit === true;
+  }
+
+  get takesJson(): boolean {
+    return takesJson(this.#sink);
   }
 
   /** The committed state. It is changed in place by `commit`, and replaced after a `conflict` or an outdated `preview`. */

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { digest, stringifyJson } from '../values/json.js';
 import { estimateJsonSize } from '../values/json-size.js';
-import { isTooDeep } from '../values/nesting.js';
+import { isTooDeep, mayNestTooDeep } from '../values/nesting.js';
 import { RawRecord, parsed, peeked } from '../values/raw-record.js';
 import { type Entry, RejectedEntriesError } from './sink.js';
 
@@ -31,10 +31,10 @@ export class RecordEntry<T = unknown> implements Entry<T> {
   };
 
   declare readonly record: T;
-  readonly id: string | undefined;
-  readonly time: bigint | undefined;
+  id: string | undefined;
+  time: bigint | undefined;
   repair: boolean | undefined;
-  readonly #key: string | undefined;
+  #key: string | undefined;
   #raw: RawRecord | undefined;
   #json: string | undefined;
   #estimatedSize: number | undefined;
@@ -57,8 +57,14 @@ export class RecordEntry<T = unknown> implements Entry<T> {
     return this.#raw ? (peeked(this.#raw) as T) : this.record;
   }
 
+  /** An entry's `RawRecord`, for as long as no user code can have changed the record. It is static so that users do not meet it. */
+  static rawOf(entry: object): RawRecord | undefined {
+    return #raw in entry && entry.#raw?.isExposed === false ? entry.#raw : undefined;
+  }
+
   get isTooDeep(): boolean {
     if (this.#raw?.isExposed === false) return this.#raw.isTooDeep;
+    if (this.#json !== undefined) return mayNestTooDeep(this.#json) && isTooDeep(this.record);
     // One walk of the record serves both this and `size`.
     return this.#estimateSize() === Infinity && isTooDeep(this.record);
   }
@@ -79,6 +85,7 @@ export class RecordEntry<T = unknown> implements Entry<T> {
   /** Roughly the length of `json`, or 0 if there is none. It caches no JSON, since a sink may yet change the record. */
   get size(): number {
     if (this.#raw?.isExposed === false) return this.#raw.end - this.#raw.start;
+    if (this.#json !== undefined) return this.#json.length;
     try {
       return this.#estimateSize() < Infinity ? this.#estimateSize() : stringifyJson(this.record).length;
     } catch {
@@ -95,9 +102,32 @@ export class RecordEntry<T = unknown> implements Entry<T> {
     return this.#readOrder;
   }
 
+  /** Makes the JSON now, which spares `isTooDeep` and `size` a walk of the record. A failure comes again from `json`. */
+  makeJson(): void {
+    try {
+      if (this.#raw?.isExposed !== false) this.#json = stringifyJson(this.record);
+    } catch {
+      this.#json = undefined;
+    }
+  }
+
   /** Drops the cached JSON and size, because user code may have mutated the record since they were made. */
   forgetJson(): void {
     this.#json = this.#estimatedSize = undefined;
+  }
+
+  /**
+   * The record with this identity, as read now. An entry that has none yet takes it, since one is costly to make for a
+   * `RawRecord`.
+   */
+  identified(id: string | undefined, time?: bigint, key?: string): RecordEntry<T> {
+    if (this.id !== undefined || this.#key !== undefined || this.repair) return new RecordEntry(this.peek(), id, time, key);
+    this.id = id;
+    this.time = time;
+    this.#key = key;
+    this.#readOrder = nextReadOrder();
+    this.forgetJson();
+    return this;
   }
 
   /** The same version, in another shape. */

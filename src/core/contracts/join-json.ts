@@ -1,4 +1,3 @@
-import { RawRecord } from '../values/raw-record.js';
 import { RecordEntry } from './entry.js';
 
 /** Records that lie one byte apart in a response, and can be copied as one block. */
@@ -13,31 +12,28 @@ function markEnds(joined: Buffer, offset: number, ends: readonly number[], code:
   for (const end of ends) joined[offset + end] = code;
 }
 
-/** The entries as runs: blocks of a response, and lists of JSON texts. */
-function runsOf(entries: readonly { readonly json: string }[]): (Block | string[])[] {
-  const runs: (Block | string[])[] = [];
+/** The entries as blocks of a response and JSON texts. */
+function partsOf(entries: readonly { readonly json: string }[]): (Block | string)[] {
+  const parts: (Block | string)[] = [];
   let block: Block | undefined;
-  let texts: string[] | undefined;
   entries.forEach((entry) => {
-    const raw: unknown = entry instanceof RecordEntry ? entry.peek() : undefined;
-    if (raw instanceof RawRecord) {
+    const raw = RecordEntry.rawOf(entry);
+    if (raw) {
       const { bytes } = raw.list.scan;
       if (block?.bytes !== bytes || block.ends.at(-1)! + 1 !== raw.start)
-        runs.push((block = { bytes, start: raw.start, ends: [] }));
+        parts.push((block = { bytes, start: raw.start, ends: [] }));
       block.ends.push(raw.end);
-      texts = undefined;
     } else {
-      if (!texts) runs.push((texts = []));
-      texts.push(entry.json);
+      parts.push(entry.json);
       block = undefined;
     }
   });
-  return runs;
+  return parts;
 }
 
 /** The JSON of each entry in UTF-8, with `terminator`, an ASCII character, after each. Unread records are not decoded. */
 export function joinJson(entries: readonly { readonly json: string }[], terminator: string): Buffer {
-  const parts = runsOf(entries).map((run) => (Array.isArray(run) ? run.join(terminator) : run));
+  const parts = partsOf(entries);
   let size = parts.length;
   for (const part of parts) size += typeof part === 'string' ? Buffer.byteLength(part) : part.ends.at(-1)! - part.start;
   const joined = Buffer.allocUnsafe(size);

@@ -7,6 +7,8 @@ import { peekRecords } from '../values/lazy-list.js';
 export interface Reporter {
   attempt(report: AttemptReport): void;
   warn(code: string, message: string): void;
+  /** Whether user code is going to read the records, so that a source does best to parse them at once. */
+  readonly readsRecords?: boolean;
 }
 
 /*

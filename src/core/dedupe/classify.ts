@@ -1,7 +1,7 @@
 import { type State, readMeta } from '../checkpoint/codec.js';
 import { queryOrder, readMark } from '../checkpoint/watermark.js';
 import type { RecordEntry } from '../contracts/entry.js';
-import type { Page, Rejection } from '../pipeline/page.js';
+import type { AlignedPage, Page, Rejection } from '../pipeline/page.js';
 import { PageSyncError } from '../values/errors.js';
 import { SECOND, type Scale, formatPoint, roundDown } from '../values/time.js';
 import type { MarkDraft } from './draft.js';
@@ -9,7 +9,6 @@ import type { FeedReversions } from './feed-reversions.js';
 import { settledBelow } from './floor.js';
 import type { SeenVersions, SeenVersion } from './seen.js';
 import type { VersionReader } from './version.js';
-import { peekRecords } from '../values/lazy-list.js';
 
 /** What became of one page's records. */
 export interface Classified<T> {
@@ -89,7 +88,7 @@ function deliveredTest(mark: MarkDraft): ((time: bigint) => boolean) | undefined
 }
 
 /** Sorts a page's records into new versions and those that are dropped, and follows their order in the mark. */
-export function classify<T>(page: Page<T>, context: ClassifyContext): Classified<T> {
+export function classify<T>(page: AlignedPage<T>, context: ClassifyContext): Classified<T> {
   const { mark, reversions, readVersion } = context;
   const { floor, until } = mark;
   const { order } = mark.coverage;
@@ -112,8 +111,8 @@ export function classify<T>(page: Page<T>, context: ClassifyContext): Classified
   let lastId: string | undefined;
   let isTied = true;
 
-  for (const record of peekRecords(page)) {
-    const reading = readVersion(record, feed);
+  for (const entry of page.entries) {
+    const reading = readVersion(entry, feed);
     if ('reason' in reading) {
       classified.rejected.push(reading);
       continue;

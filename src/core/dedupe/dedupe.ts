@@ -2,7 +2,7 @@ import { type Coverage, type Mark, type Order, floorOf, markChange, readMark } f
 import type { StateChanges } from '../contracts/sink.js';
 import type { BuiltInOutput } from '../pipeline/operator-output.js';
 import type { BuiltInRun } from '../pipeline/operator-run.js';
-import type { Page } from '../pipeline/page.js';
+import type { AlignedPage, Page } from '../pipeline/page.js';
 import { MILLISECOND, MINUTE, SECOND, type Scale, fromMilliseconds, highest, lowest } from '../values/time.js';
 import { type Classified, classify, rangeMismatch } from './classify.js';
 import { readClocks, warnOfClock, warnOfLowestDate, warnOfOpenDay } from './clocks.js';
@@ -94,7 +94,7 @@ export class Dedupe {
   }
 
   /** It returns a promise only if the page calls for control requests. */
-  apply<T>(page: Page<T>, out: BuiltInOutput<T>): void | Promise<void> {
+  apply<T>(page: AlignedPage<T>, out: BuiltInOutput<T>): void | Promise<void> {
     const mark = this.#mark;
     const { coverage } = mark;
     if (coverage.pass !== page.walk.pass) {

@@ -1,3 +1,4 @@
+import { RecordEntry } from '../contracts/entry.js';
 import type { StateWriter } from '../checkpoint/codec.js';
 import { readWarnings } from '../checkpoint/open-warnings.js';
 import { type Doubt, queryOrder } from '../checkpoint/watermark.js';
@@ -219,7 +220,7 @@ export class Evidence {
   #versionsOf(records: readonly unknown[]): SeenVersion[] {
     return records.flatMap((record) => {
       try {
-        const reading = this.#readVersion(record, false);
+        const reading = this.#readVersion(new RecordEntry(record), false);
         return 'reason' in reading || reading.scale !== this.#mark.scale ? [] : reading;
       } catch {
         return []; // A field's function was written for what an earlier operator makes of the record.

@@ -2,7 +2,7 @@ import { type Coverage, type Mark, type Order, markChange, readMark } from '../c
 import { type RecordEntry, peekEntry } from '../contracts/entry.js';
 import type { BuiltInOutput } from '../pipeline/operator-output.js';
 import type { BuiltInRun } from '../pipeline/operator-run.js';
-import type { IdInfo, Page, Rejection } from '../pipeline/page.js';
+import type { AlignedPage, IdInfo, Page, Rejection } from '../pipeline/page.js';
 import type { ScanPhase } from '../pipeline/phase.js';
 import { peekRecords } from '../values/lazy-list.js';
 import { SECOND, type Scale, highest } from '../values/time.js';
@@ -66,7 +66,7 @@ export class ScanReader {
     this.#coverage = { walk: walk.id, pass: walk.pass, ...stored?.coverage, ...orders };
   }
 
-  apply<T>(page: Page<T>, out: BuiltInOutput<T>, ids: IdInfo): void {
+  apply<T>(page: AlignedPage<T>, out: BuiltInOutput<T>, ids: IdInfo): void {
     const { since, until } = this.#phase;
     if (this.#coverage.pass !== page.walk.pass)
       Object.assign(this.#coverage, { pass: page.walk.pass, last: undefined });
@@ -74,9 +74,8 @@ export class ScanReader {
     const rejected: Rejection[] = [];
     const outOfRange: string[] = [];
     let passed = 0;
-    const records = peekRecords(page);
-    for (const record of records) {
-      const reading = this.#rules.readVersion(record, false);
+    for (const listed of page.entries) {
+      const reading = this.#rules.readVersion(listed, false);
       const { entry } = reading;
       if ('reason' in reading) {
         rejected.push(reading);
@@ -95,7 +94,7 @@ export class ScanReader {
       else entries.push(entry);
     }
     // One stray record must not end a scan, so it takes a whole page beyond the range.
-    const hasPassedRange = passed > 1 && passed === records.length;
+    const hasPassedRange = passed > 1 && passed === page.entries.length;
     if (hasPassedRange && this.#coverage.order !== 'any' && !this.#disordered && !page.last) out.endWalk();
     // A pass that starts in mid-list relies on since, which the polls have found the API to misread.
     if (this.#isSinceMisread && page.walk.query.since?.ticks !== since?.ticks) this.#run.raiseDoubt('SINCE_MISREAD');

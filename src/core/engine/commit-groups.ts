@@ -14,6 +14,8 @@ const MAX_GROUP_BYTES = 4 * 2 ** 20;
 /** The bounds of the default `prefetch`, which is otherwise enough for one group in flight and the next one ready. */
 const MIN_PREFETCH = 2;
 const MAX_PREFETCH = 16;
+/** How many times its JSON a page of parsed records counts, where groups gain less than collecting its garbage costs. */
+const PARSED_WEIGHT = 4;
 
 /** A page that is ready for the sink. */
 export interface Batch<T> {
@@ -23,9 +25,13 @@ export interface Batch<T> {
   readonly rejected: readonly Rejection[];
 }
 
-export function toBatch<T>(page: AlignedPage<T>): Batch<T> {
+/** `takesJson` says that no user code can change a record from here on. */
+export function toBatch<T>(page: AlignedPage<T>, takesJson: boolean): Batch<T> {
   const rejected = [...page.rejected];
-  for (const entry of page.entries) entry.forgetJson();
+  for (const entry of page.entries) {
+    entry.forgetJson();
+    if (takesJson) entry.makeJson();
+  }
   const records = withinNestingLimit(page.entries, rejected);
   return { page, changes: inPageOrder(records, page.deletes), rejected };
 }
@@ -50,6 +56,8 @@ export class CommitGroups<T> {
   #receivedSize: number = 0;
   /** How many more pages go alone, because the sink refused a record of their group. */
   #alone: number = 0;
+  /** The page that did not fit into the last group. */
+  #leftOver: Batch<T> | undefined;
 
   constructor(session: Session) {
     this.#session = session;
@@ -61,22 +69,24 @@ export class CommitGroups<T> {
   }
 
   /** The first page, and those after it that fit. A page with a rejected record goes alone. */
-  take(ready: readonly AlignedPage<T>[]): Batch<T>[] {
+  take(ready: readonly AlignedPage<T>[], takesJson: boolean): Batch<T>[] {
     const group: Batch<T>[] = [];
     const sizes: number[] = [];
     let total = 0;
     for (const page of ready) {
-      const batch = toBatch(page);
+      const batch = page === this.#leftOver?.page ? this.#leftOver : toBatch(page, takesJson);
+      this.#leftOver = batch;
       const size = sizeOf(batch);
       const isAlone = batch.rejected.length > 0 || this.#alone > 0;
       total += size;
       sizes.push(size);
       if (group.length > 0 && (isAlone || total > MAX_GROUP_BYTES)) break;
+      this.#leftOver = undefined;
       group.push(batch);
       if (isAlone) break;
     }
     this.#alone = Math.max(0, this.#alone - 1);
-    this.#committedSize = Math.max(...sizes);
+    this.#committedSize = Math.max(...sizes) * (takesJson && ready[0]!.run.readsRecords ? PARSED_WEIGHT : 1);
     this.#setPrefetch();
     return group;
   }

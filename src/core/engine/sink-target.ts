@@ -107,7 +107,8 @@ export class SinkTarget<T> implements PageTarget<T> {
       if (!(await this.#commitState(this.#warnings.changesWithoutPage(this.#store.state)))) return this.#restart();
       throw refusal;
     }
-    let batches = this.#groups?.take(ready) ?? [toBatch(first)];
+    const { takesJson } = this.#store;
+    let batches = this.#groups?.take(ready, takesJson) ?? [toBatch(first, takesJson)];
     let letters: Map<string, string> | 'conflict' | undefined;
     while (!letters) {
       try {

@@ -39,6 +39,7 @@ export async function fetchPage<T, Body>(
   let failed: AttemptReport | undefined;
   const succeeded: AttemptReport[] = [];
   const reporter: Reporter = {
+    readsRecords: run.readsRecords,
     warn: (code, message) => session.warn(code, message),
     attempt(report) {
       if (report.side) return session.recordSide(report);

@@ -10,12 +10,12 @@ import { LoopGuard } from './loop-guard.js';
 import { checkFunction } from '../values/options.js';
 import { RecordEntry } from '../contracts/entry.js';
 import { attachFailure } from '../pipeline/failure.js';
-import { type Page, type Pipeline, pageOf } from '../pipeline/page.js';
+import { type Page, type PageFields, type Pipeline, pageOf } from '../pipeline/page.js';
 import type { Pager, Step } from './pager.js';
 import { afterNextRequest, sendsRequestFirst } from '../pipeline/request-first.js';
 import { Run } from '../pipeline/run.js';
 import type { Source, SourceResponse } from '../contracts/source.js';
-import { lazyListAt, peekItems, peekRecords } from '../values/lazy-list.js';
+import { peekItems, peekRecords } from '../values/lazy-list.js';
 import {
   type LoopMemory,
   type Walk,
@@ -122,12 +122,13 @@ class PageLoop<T, Body, Position> {
       if (emitting) await emitting;
       if (!run.active) return;
       if (!reading) continue;
-      const page = this.#toPage(this.#walk, reading);
+      const page = this.#pageFields(this.#walk, reading);
       this.#walk = page.walk;
       run.emitted++;
       if (page.next) run.lastIndex = page.index;
       const emit = (): void => {
-        subscriber.next(page);
+        const entries = peekItems(reading.step.records).map((record) => new RecordEntry(record));
+        subscriber.next(pageOf(entries, page));
         run.onChange();
       };
       emitting = sendsRequestFirst(page) ? afterNextRequest().then(emit) : undefined;
@@ -169,7 +170,6 @@ class PageLoop<T, Body, Position> {
       this.#request = new AbortController();
       const request = { ...passRequest(walk), ...this.#pager.request(context), signal: this.#request.signal };
       const fetched = await fetchPage(this.#source, request, run, walk).finally(() => (this.#request = undefined));
-      if (run.readsRecords) lazyListAt(fetched.response, 'records')?.exposeAll();
       const lastTry = refetches === MAX_REFETCHES;
       const step = this.#pager.step(fetched.response, { ...context, attempt: fetched.attempt, lastTry });
       const reading = 'stale' in step ? step : this.#guarded(walk, { ...fetched, step });
@@ -218,12 +218,11 @@ class PageLoop<T, Body, Position> {
     return beforeNextWindow(walk) ?? finishWalk(walk);
   }
 
-  #toPage(before: Walk, reading: Reading<T, Body>): Page<T> {
+  #pageFields(before: Walk, reading: Reading<T, Body>): PageFields {
     const run = this.#run;
     const walk = this.#advance(before, reading);
     const [key, value] = walkChange(walk);
-    const entries = peekItems(reading.step.records).map((record) => new RecordEntry(record));
-    return pageOf(entries, {
+    return {
       run,
       index: run.emitted,
       deletes: [],
@@ -246,7 +245,7 @@ class PageLoop<T, Body, Position> {
         attempts: run.session.attempts.splice(0),
         repeat: reading.repeat ?? false,
       },
-    });
+    };
   }
 }
 

@@ -14,7 +14,7 @@ import type { DeleteEntry } from '../contracts/deletion.js';
 import type { IndexChanges } from '../contracts/mirror.js';
 import type { Phase } from './phase.js';
 import { LazyList, lazyListAt, peekRecords, withLazyList } from '../values/lazy-list.js';
-import { RawRecord, peeked } from '../values/raw-record.js';
+import { peeked } from '../values/raw-record.js';
 
 /** A record that cannot be delivered. It becomes a dead letter, or stops the run. */
 export interface Rejection {
@@ -146,7 +146,7 @@ export type PageFields = Omit<Page<unknown>, 'records' | 'entries' | 'paired'>;
 export function pageOf<T>(entries: readonly RecordEntry<T>[], fields: PageFields): Page<T> {
   const records = entries.map((entry) => entry.peek());
   const page = Object.assign(fields, { entries, paired: entries });
-  return records.some((record) => record instanceof RawRecord)
+  return entries.some((entry) => RecordEntry.rawOf(entry))
     ? withLazyList(page, 'records', new LazyList(records))
     : Object.assign(page, { records });
 }
@@ -201,9 +201,9 @@ function hasPairedRecords(page: Page<unknown>): boolean {
   const list = lazyListAt(page, 'records');
   if (list && !list.array) return true;
   const records = peekRecords(page);
-  return (
-    records.length === page.paired.length && page.paired.every((entry, at) => entry.peek() === peeked(records[at]))
-  );
+  const holds = (entry: RecordEntry, at: number): boolean =>
+    entry.peek() === records[at] || entry.peek() === peeked(records[at]);
+  return records.length === page.paired.length && page.paired.every(holds);
 }
 
 /** The page with its entries and records in agreement, whichever of the two a user's operator replaced. */

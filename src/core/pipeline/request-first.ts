@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers';
-import type { Page } from './page.js';
+import type { PageFields } from './page.js';
 
 /** A walk of fewer pages gains too little to risk a request that is not needed. */
 const MIN_PAGES = 8;
@@ -15,7 +15,7 @@ export function afterNextRequest(): Promise<void> {
  * Whether the next request should leave before the operators get this page. That is so in a long walk of a slow HTTP API,
  * unless `dedupeByWatermark` may end it at a bound. The request is then wasted only if an operator fails or rewinds.
  */
-export function sendsRequestFirst({ run, walk, next, origin }: Page<unknown>): boolean {
+export function sendsRequestFirst({ run, walk, next, origin }: PageFields): boolean {
   const attempt = origin.attempts.at(-1);
   const { since, until } = walk.query;
   const isLong = run.committed >= MIN_PAGES && origin.phase.kind === 'poll' && !next && walk.stage !== 'capped';

@@ -81,11 +81,6 @@ export class LazyList<T = unknown> {
     }
     return array;
   }
-
-  /** Parses the items at once, which is cheaper if user code is going to read them all. */
-  exposeAll(): void {
-    this.array ??= this.items.map(exposed);
-  }
 }
 
 function accessorFor(key: string): PropertyDescriptor {

@@ -33,17 +33,31 @@ export function isTooDeep(value: unknown, levels: number = MAX_NESTING): boolean
   return chain !== undefined && new Set(chain).size === chain.length;
 }
 
+/** `false` if a JSON text has too few brackets to nest more than `MAX_NESTING` deep. */
+export function mayNestTooDeep(json: string): boolean {
+  if (json.length <= 2 * MAX_NESTING) return false;
+  let count = 0;
+  for (const bracket of '[{')
+    for (let at = json.indexOf(bracket); at >= 0 && count <= MAX_NESTING; at = json.indexOf(bracket, at + 1)) count++;
+  return count > MAX_NESTING;
+}
+
 /** `JSON.stringify` without recursion, so that a record which is refused for its depth can still be kept whole. */
 export function stringifyDeep(root: unknown, replacer: (key: string, value: unknown) => unknown): string {
   const parts: string[] = [];
-  const open: { holder: Untyped; keys: string[]; empty: boolean }[] = [];
+  const open: { holder: Untyped; original: unknown; keys: string[]; empty: boolean }[] = [];
+  const openOriginals = new Set<unknown>();
   const write = (holder: Untyped, key: string, lead: string): boolean => {
-    const value = replacer.call(holder, key, holder[key]?.toJSON?.(key) ?? holder[key]);
+    const original = holder[key];
+    if (openOriginals.has(original)) throw new TypeError('A value that holds itself has no JSON form');
+    const value = replacer.call(holder, key, original?.toJSON?.(key) ?? original);
     const nests = typeof value === 'object' && value !== null;
     const text: string | undefined = nests ? (Array.isArray(value) ? '[' : '{') : JSON.stringify(value);
     if (text === undefined && !Array.isArray(holder)) return false;
     parts.push(lead, text ?? 'null');
-    if (nests) open.push({ holder: value, keys: Object.keys(value).toReversed(), empty: true });
+    if (!nests) return true;
+    open.push({ holder: value, original, keys: Object.keys(value).toReversed(), empty: true });
+    openOriginals.add(original);
     return true;
   };
   write([root], '0', '');
@@ -51,7 +65,7 @@ export function stringifyDeep(root: unknown, replacer: (key: string, value: unkn
     const [key, isArray] = [top.keys.pop(), Array.isArray(top.holder)];
     if (key === undefined) {
       parts.push(isArray ? ']' : '}');
-      open.pop();
+      openOriginals.delete(open.pop()!.original);
     } else if (write(top.holder, key, (top.empty ? '' : ',') + (isArray ? '' : `${JSON.stringify(key)}:`))) {
       top.empty = false;
     }

@@ -2,6 +2,7 @@ import { mayLoseDigits, parseExactly, parseJson, toNumber } from './json.js';
 import { END, ESCAPED_KEY, HEAD, LONG_NUMBER, NEXT, NODE_WORDS, START, type JsonScan } from './scanner.js';
 
 const COMMA = 0x2c;
+const ZERO = 0x30;
 const OPEN_ARRAY = 0x5b;
 const CLOSE_ARRAY = 0x5d;
 const OPEN_OBJECT = 0x7b;
@@ -48,56 +49,67 @@ function startsNumber(byte: number): boolean {
   return byte === 0x2d || (byte >= 0x30 && byte <= 0x39);
 }
 
-/** The node of an object's member. Of two with one key the last counts, as in `JSON.parse`. */
-function memberOf({ bytes, nodes }: JsonScan, object: number, key: KeyPath): number {
+/** Whether a key, from its opening quote to the colon after it, is spelled with escapes and means this path. */
+function isEscapedKey({ bytes }: JsonScan, quote: number, colon: number, key: KeyPath): boolean {
+  return JSON.parse(bytes.toString('utf8', quote, colon)) === key.text;
+}
+
+/** For each of these nodes, that of its member. Of two with one key the last counts, as in `JSON.parse`. */
+function membersOf(scan: JsonScan, objects: Int32Array, key: KeyPath): Int32Array {
+  const { bytes, nodes } = scan;
   const wanted = key.bytes;
-  const end = nodes[object + NEXT]!;
-  let found = MISSING;
-  for (let member = object + NODE_WORDS; member < end; member = nodes[member + NEXT]!) {
-    const quote = nodes[member + HEAD]!;
-    const colon = nodes[member + START]! - 1;
-    if (quote & ESCAPED_KEY) {
-      if (JSON.parse(bytes.toString('utf8', quote ^ ESCAPED_KEY, colon)) === key.text) found = member;
-    } else if (colon - quote - 2 === wanted.length) {
-      let same = 0;
-      while (same < wanted.length && wanted[same] === bytes[quote + 1 + same]) same++;
-      if (same === wanted.length) found = member;
+  const { length } = wanted;
+  // V8 checks an imported constant at each use.
+  const [head, start, next] = [HEAD, START, NEXT];
+  const found = objects.slice();
+  for (let place = 0; place < objects.length; place++) {
+    const object = objects[place]!;
+    if (object < 0) continue;
+    const first = bytes[nodes[object + start]!]!;
+    // A number may be parsed into an `ExactNumber`, which has fields.
+    found[place] = first === OPEN_ARRAY || startsNumber(first) ? UNINDEXED : MISSING;
+    if (first !== OPEN_OBJECT) continue;
+    for (let member = object + NODE_WORDS, end = nodes[object + next]!; member < end; member = nodes[member + next]!) {
+      const quote = nodes[member + head]!;
+      const colon = nodes[member + start]! - 1;
+      if (quote < 0) {
+        if (isEscapedKey(scan, quote ^ ESCAPED_KEY, colon, key)) found[place] = member;
+      } else if (colon - quote - 2 === length) {
+        let same = 0;
+        while (same < length && wanted[same] === bytes[quote + 1 + same]) same++;
+        if (same === length) found[place] = member;
+      }
     }
   }
   return found;
 }
 
-/** The node that `readPath` would reach from this one. */
-function follow(scan: JsonScan, node: number, path: KeyPath): number {
-  const first = scan.bytes[scan.nodes[node + START]!]!;
-  // A number may be parsed into an `ExactNumber`, which has fields.
-  if (first !== OPEN_OBJECT) return first === OPEN_ARRAY || startsNumber(first) ? UNINDEXED : MISSING;
-  let found = memberOf(scan, node, path);
-  if (found !== MISSING) return found;
+/** For each of these nodes, the one that `readPath` would reach from it. */
+function follow(scan: JsonScan, objects: Int32Array, path: KeyPath): Int32Array {
+  let found = membersOf(scan, objects, path);
   for (const [head, rest] of path.splits) {
-    const member = memberOf(scan, node, head);
-    if (member !== MISSING && (found = follow(scan, member, rest)) !== MISSING) break;
+    const heads = membersOf(scan, objects, head);
+    if (heads.every((node) => node === MISSING)) continue;
+    const further = follow(scan, heads, rest);
+    found = found.map((node, place) => (node === MISSING ? further[place]! : node));
   }
   return found;
 }
 
-/** For a few bytes, this loop is faster than `Buffer#copy`. Returns where the copy ends. */
-function copyValue({ bytes, nodes }: JsonScan, node: number, target: Buffer, start: number): number {
-  let at = start;
-  for (let from = nodes[node + START]!, end = nodes[node + END]!; from < end; from++) target[at++] = bytes[from]!;
-  return at;
-}
-
-/** Parses the values of some nodes in one call of `JSON.parse`, which costs far less than a call for each. */
-function parseTogether(scan: JsonScan, values: readonly number[]): unknown[] {
-  const { nodes, encoding } = scan;
-  const size = values.reduce((sum, node) => sum + nodes[node + END]! - nodes[node + START]! + 1, 1);
+/** Parses the values of some nodes in one call of `JSON.parse`, which costs far less than a call for each. No node gives 0. */
+function parseTogether({ bytes, nodes, encoding }: JsonScan, values: Int32Array): unknown[] {
+  const [start, end] = [START, END];
+  let size = 1;
+  for (const node of values) size += node < 0 ? 2 : nodes[node + end]! - nodes[node + start]! + 1;
   const text = Buffer.allocUnsafe(size);
   let at = 0;
-  values.forEach((node) => {
-    text[at] = COMMA;
-    at = copyValue(scan, node, text, at + 1);
-  });
+  for (let place = 0; place < values.length; place++) {
+    const node = values[place]!;
+    text[at++] = COMMA;
+    if (node < 0) text[at++] = ZERO;
+    // For a few bytes, this loop is faster than `Buffer#copy`.
+    else for (let from = nodes[node + start]!, to = nodes[node + end]!; from < to; from++) text[at++] = bytes[from]!;
+  }
   text[0] = OPEN_ARRAY;
   text[at] = CLOSE_ARRAY;
   return values.length === 0 ? [] : (JSON.parse(text.toString(encoding)) as unknown[]);
@@ -125,12 +137,19 @@ export class RawList {
   #values: unknown[] = [];
   #parsedAlone: number = 0;
   readonly #columns = new Map<string, unknown[]>();
+  /** The flags that any of the items has. */
+  readonly flags: number;
 
   constructor(scan: JsonScan, list: number) {
     const { nodes } = scan;
     this.scan = scan;
     this.#node = list;
-    for (let item = list + NODE_WORDS; item < nodes[list + NEXT]!; item = nodes[item + NEXT]!) this.items.push(item);
+    let flags = 0;
+    for (let item = list + NODE_WORDS, end = nodes[list + NEXT]!; item < end; item = nodes[item + NEXT]!) {
+      this.items.push(item);
+      flags |= nodes[item + HEAD]!;
+    }
+    this.flags = flags;
   }
 
   get text(): string {
@@ -167,8 +186,7 @@ export class RawList {
   }
 
   #parseRest(): void {
-    const { nodes } = this.scan;
-    if (this.#isLines || this.items.some((item) => nodes[item + HEAD]! & LONG_NUMBER)) return;
+    if (this.#isLines || this.flags & LONG_NUMBER) return;
     const values = JSON.parse(this.text) as unknown[];
     this.#values.forEach((value, index) => (values[index] = value));
     this.#values = values;
@@ -183,23 +201,21 @@ export class RawList {
 
   #readColumn(path: KeyPath): unknown[] {
     if (path.needsParse) return this.items.map(() => NEEDS_PARSE);
-    const { scan } = this;
-    const plain: number[] = [];
-    const places: number[] = [];
-    const column = this.items.map((item, place): unknown => {
-      const node = follow(scan, item, path);
-      if (node < 0) return node === MISSING ? undefined : NEEDS_PARSE;
-      if (scan.nodes[item + HEAD]! & LONG_NUMBER) {
-        if (this.nests(node)) return NEEDS_PARSE;
-        const number = startsNumber(scan.bytes[scan.nodes[node + START]!]!) && this.textOf(node);
-        // `parseJson` makes an `ExactNumber` of one such as 1e22 only if the document has another long number.
-        if (number) return /e/i.test(number) ? NEEDS_PARSE : toNumber(number);
-      }
-      plain.push(node);
-      places.push(place);
-      return undefined;
-    });
-    parseTogether(scan, plain).forEach((value, index) => (column[places[index]!] = value));
+    const found = follow(this.scan, new Int32Array(this.items), path);
+    const column = parseTogether(this.scan, found);
+    if (this.flags & LONG_NUMBER || found.includes(MISSING) || found.includes(UNINDEXED))
+      found.forEach((node, place) => (column[place] = this.#exactValue(this.items[place]!, node, column[place])));
     return column;
+  }
+
+  /** What a column holds for a node of an item, given what `JSON.parse` made of it. */
+  #exactValue(item: number, node: number, value: unknown): unknown {
+    if (node < 0) return node === MISSING ? undefined : NEEDS_PARSE;
+    if (!(this.scan.nodes[item + HEAD]! & LONG_NUMBER)) return value;
+    if (this.nests(node)) return NEEDS_PARSE;
+    if (typeof value !== 'number') return value;
+    const text = this.textOf(node);
+    // `parseJson` makes an `ExactNumber` of one such as 1e22 only if the document has another long number.
+    return /e/i.test(text) ? NEEDS_PARSE : toNumber(text);
   }
 }

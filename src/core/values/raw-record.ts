@@ -12,29 +12,31 @@ export class RawRecord {
   readonly list: RawList;
   /** Its place in the list. */
   readonly index: number;
+  /** Where it lies in `list.scan.bytes`. */
+  readonly start: number;
+  readonly end: number;
   isExposed: boolean = false;
 
   constructor(list: RawList, index: number) {
     this.list = list;
     this.index = index;
+    const node = list.items[index]!;
+    this.start = list.scan.nodes[node + START]!;
+    this.end = list.scan.nodes[node + END]!;
   }
 
   get #node(): number {
     return this.list.items[this.index]!;
   }
 
-  /** Where the record lies in `list.scan.bytes`. */
-  get start(): number {
-    return this.list.scan.nodes[this.#node + START]!;
-  }
-
-  get end(): number {
-    return this.list.scan.nodes[this.#node + END]!;
-  }
-
   /** The record as the API spelled it, without whitespace. */
   get text(): string {
     return this.list.textOf(this.#node);
+  }
+
+  /** The same in UTF-8. They are shared, and must not be changed. */
+  get bytes(): Buffer {
+    return this.list.scan.bytes.subarray(this.start, this.end);
   }
 
   /** The parsed record, for code that neither changes it nor passes it on. */
@@ -53,7 +55,7 @@ export class RawRecord {
 
   /** Holds only until the record is exposed. */
   get isTooDeep(): boolean {
-    if (!(this.list.scan.nodes[this.#node + HEAD]! & TOO_DEEP)) return false;
+    if (!(this.list.flags & TOO_DEEP && this.list.scan.nodes[this.#node + HEAD]! & TOO_DEEP)) return false;
     // A repeated key can replace the deep part. The record is then delivered, but not as these bytes.
     return isTooDeep(this.expose());
   }

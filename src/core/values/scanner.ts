@@ -25,6 +25,7 @@ export const END = 2;
 export const NEXT = 3;
 export const NODE_WORDS = 4;
 
+/** The sign bit. */
 export const ESCAPED_KEY = 1 << 31;
 /** The item has a number that a double may not hold. */
 export const LONG_NUMBER = 1;

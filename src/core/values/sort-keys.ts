@@ -21,8 +21,13 @@ function isKeyValue(value: unknown): boolean {
 export function keyReader(owner: string, fields: readonly AnyField[]): (record: unknown) => Key | undefined {
   const getters = fields.map((field) => getter(owner, 'key', field));
   return (record) => {
-    const values = getters.map((get) => get(record));
-    if (values.every(isKeyValue)) return values;
+    const values = getters.slice() as unknown[];
+    let isPlain = true;
+    for (let part = 0; part < getters.length; part++) {
+      values[part] = getters[part]!(record);
+      isPlain &&= isKeyValue(values[part]);
+    }
+    if (isPlain) return values;
     const key = values.flat();
     return key.length > 0 && key.every(isKeyValue) ? key : undefined;
   };

@@ -11,6 +11,7 @@ import type { CachedLoad } from './load.js';
 import { readRequests, removeRequests, writeRequest } from './requests.js';
 import { type FileAccess, SharedFile } from './shared.js';
 import { joinJson } from '../../core/contracts/join-json.js';
+import { takingJson } from '../../core/contracts/json-sink.js';
 import { withGroupCommit } from '../group-commit.js';
 
 export interface FileSinkOptions {
@@ -87,7 +88,7 @@ export function fileSink<T = Untyped>(path: string, options: FileSinkOptions = {
     }
   };
 
-  return withGroupCommit<Sink<T>>({
+  const sink: Sink<T> = {
     name,
     takesDeletes: true,
     destination: { name: absolute },
@@ -116,5 +117,6 @@ export function fileSink<T = Untyped>(path: string, options: FileSinkOptions = {
         await access.write({ name: key, removed: true });
       }),
     close,
-  });
+  };
+  return withGroupCommit(takingJson(sink));
 }

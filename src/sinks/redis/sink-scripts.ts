@@ -127,13 +127,15 @@ return {'ok', redis.call('HGETALL', state), output}
 /**
  * ARGV[3]    the commit's id
  * ARGV[4]    its parent, or ''
- * ARGV[5]    the data of the entries, each followed by the byte 30, which no JSON holds
- * ARGV[6]    their keys, as a JSON array
+ * ARGV[5]    the number of data arguments
+ * ARGV[6]    the entries' keys, as a JSON array
  * ARGV[7]    the number of fields to set
  * ARGV[8]    'lost' to record that the stream was lost, 'kept' for a reset, which forgets that and a lost index, or ''
  * ARGV[9]    the deletes, as a JSON array of [position, id, key]
  * ARGV[10]   the index rows, as the JSON of [keys, values]
- * ARGV[11..] name and value of each field to set, then the fields to delete
+ * ARGV[11..] the data arguments, then name and value of each field to set, then the fields to delete
+ *
+ * A data argument is one entry's JSON, or that of several, each followed by the byte 30, which no JSON holds.
  *
  * Replies {'committed', output}, {'conflict'}, or {'needs-index'} if it must be sent again with KEYS[3].
  */
@@ -149,7 +151,8 @@ if isReset and indexed and not index then return {'needs-index'} end
 local keys, deletes, rows = cjson.decode(ARGV[6]), cjson.decode(ARGV[9]), cjson.decode(ARGV[10])
 local hasRows = #rows[1] > 0
 if hasRows and indexed and not chunks and not isReset then return {'lost-index'} end
-local firstDelete = 11 + 2 * tonumber(ARGV[7])
+local firstSet = 11 + tonumber(ARGV[5])
+local firstDelete = firstSet + 2 * tonumber(ARGV[7])
 local writes = {{'HSET', state, 'head', ''}, {'HDEL', state, 'head'}}
 ${CHECK_OUTPUT}
 if #keys + #deletes > 0 then
@@ -170,7 +173,7 @@ for _, write in ipairs(writes) do
   end
 end
 
-local call, find, sub, argv, data, start = redis.call, string.find, string.sub, ARGV, ARGV[5], 1
+local call, find, sub, argv, nextData, start = redis.call, string.find, string.sub, ARGV, 11, 1
 local nextDelete = 1
 local function addDeletes(position)
   while deletes[nextDelete] and deletes[nextDelete][1] <= position do
@@ -180,13 +183,14 @@ local function addDeletes(position)
 end
 for i = 1, #keys do
   if deletes[nextDelete] then addDeletes(i - 1) end
+  local data = argv[nextData]
   local stop = find(data, '\\30', start, true)
-  lastId = call('XADD', stream, '*', 'data', sub(data, start, stop - 1), 'key', keys[i])
-  start = stop + 1
+  lastId = call('XADD', stream, '*', 'data', stop and sub(data, start, stop - 1) or data, 'key', keys[i])
+  if stop and stop < #data then start = stop + 1 else nextData, start = nextData + 1, 1 end
 end
 addDeletes(math.huge)
 if hasRows then setRows(rows[1], rows[2]) elseif isReset and indexed and not chunks then call('HDEL', state, 'index') end
-for i = 11, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end
+for i = firstSet, firstDelete - 1, 2 do call('HSET', state, argv[i], argv[i + 1]) end
 for i = firstDelete, #argv do call('HDEL', state, argv[i]) end
 if argv[8] ~= '' then output = argv[8] end
 added = added + #keys + #deletes

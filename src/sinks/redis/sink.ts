@@ -3,8 +3,8 @@ import { PageSyncError } from '../../core/values/errors.js';
 import type { Untyped } from '../../core/values/field.js';
 import { type Duration, checkOptions, toMilliseconds } from '../../core/values/options.js';
 import { show } from '../../core/values/show.js';
-import { type Checkpoint, type Commit, type OpenContext, type Sink, fencedError } from '../../core/contracts/sink.js';
-import { joinJson } from '../../core/contracts/join-json.js';
+import { type Checkpoint, type OpenContext, type Sink, fencedError } from '../../core/contracts/sink.js';
+import { takingJson } from '../../core/contracts/json-sink.js';
 import { newerFormat } from '../../core/checkpoint/codec.js';
 import { hasReadRecords } from '../../core/checkpoint/sink-facts.js';
 import { DEFAULT_SINK_TIMEOUT_MS } from '../../core/checkpoint/sink-timeout.js';
@@ -21,6 +21,7 @@ import {
   keyPrefixOf,
   redisError,
 } from './client.js';
+import { commitArguments } from './commit-arguments.js';
 import { INDEX_FORMAT } from './index-scripts.js';
 import {
   COMMIT,
@@ -54,27 +55,6 @@ export interface RedisSinkOptions {
 const NAME = 'redisSink';
 
 type Reply = [status: string, detail: Untyped, output?: string];
-
-/** The arguments of `COMMIT`. The entries go in two of them, because ioredis spends more on an argument than Lua on a split. */
-function commitArguments(
-  epoch: string,
-  token: string,
-  output: string,
-  { id, parent, entries, deletes = [], state, index = new Map() }: Commit,
-): Argument[] {
-  const data = joinJson(entries, '\x1e');
-  const keys = JSON.stringify(entries.map((entry) => entry.key.toWellFormed()));
-  const gone = JSON.stringify(deletes.map((one) => [one.position, one.id.toWellFormed(), one.key.toWellFormed()]));
-  const rows = JSON.stringify([[...index.keys()], [...index.values()]]);
-  const args = [epoch, token, id, parent ?? '', data, keys, '', output, gone, rows];
-  const deleted: string[] = [];
-  for (const [key, value] of state) {
-    if (value === null) deleted.push(STATE_FIELD_PREFIX + key);
-    else args.push(STATE_FIELD_PREFIX + key, value);
-  }
-  args[6] = String(state.size - deleted.length);
-  return args.concat(deleted);
-}
 
 function toCheckpoint(hash: readonly string[]): Checkpoint & { readonly epoch: string | undefined } {
   const own = new Map<string, string>();
@@ -245,5 +225,5 @@ export function redisSink<T = Untyped>(redis: AnyRedisClient, options: RedisSink
       await runAsOwner('remove the state of', REMOVE, [epoch!, token, lastHead ?? '']);
     },
   };
-  return locatedAt({ redis, stream }, withGroupCommit(sink));
+  return locatedAt({ redis, stream }, withGroupCommit(takingJson(sink)));
 }
