@@ -109,7 +109,11 @@ export class Call {
 
     for (let redirects = 0; ; redirects++) {
       const timeout = Math.max(1, settings.timeout - (redirects && Date.now() - sentAt));
-      const response = await exchange(outgoing, { ...settings, timeout, parseAll: this.#reporter.readsRecords }, signal);
+      const response = await exchange(
+        outgoing,
+        { ...settings, timeout, parseAll: this.#reporter.readsRecords },
+        signal,
+      );
       const sent = { method: outgoing.method, url: outgoing.url, shownBody };
       if ('reason' in response) return { ...sent, response: undefined, result: this.#networkFault(response) };
       const { location } = response.headers;

@@ -64,4 +64,3 @@ export class ResponseCollector implements Dispatcher.DispatchHandler {
     this.#resolve({ status: this.#status, headers: this.#headers, bytes });
   }
 }
-

@@ -49,7 +49,10 @@ test('takes no early hints for the response', async () => {
 test("goes through undici's global dispatcher, also one that mocks", async () => {
   const { url, requests } = await serve(() => ({ body: [] }));
   const [before, mock] = [getGlobalDispatcher(), new MockAgent()];
-  mock.get(url).intercept({ path: '/' }).reply(200, [{ id: 1 }]);
+  mock
+    .get(url)
+    .intercept({ path: '/' })
+    .reply(200, [{ id: 1 }]);
   setGlobalDispatcher(mock);
   try {
     const { records } = await httpSource({ url })({ signal: new AbortController().signal });

@@ -121,7 +121,8 @@ export class RecordEntry<T = unknown> implements Entry<T> {
    * `RawRecord`.
    */
   identified(id: string | undefined, time?: bigint, key?: string): RecordEntry<T> {
-    if (this.id !== undefined || this.#key !== undefined || this.repair) return new RecordEntry(this.peek(), id, time, key);
+    if (this.id !== undefined || this.#key !== undefined || this.repair)
+      return new RecordEntry(this.peek(), id, time, key);
     this.id = id;
     this.time = time;
     this.#key = key;

@@ -3,7 +3,7 @@ export type Bytes = string | Buffer;
 export interface Message {
   readonly key: Bytes | null;
   readonly value: Bytes | null;
-  readonly headers?: Record<string, Bytes>;
+  readonly headers?: Record<string, Bytes> | undefined;
   readonly partition?: number;
 }
 
@@ -81,7 +81,7 @@ export interface Dialect {
 }
 
 interface Factory {
-  admin(): Admin;
+  admin(config?: object): Admin;
   producer(config: object): Producer;
   consumer(config: object): Consumer;
 }
@@ -160,7 +160,8 @@ function confluent(kafka: Factory, all: Settings): Dialect {
     listsStableOffsets: false,
     sendBytes: CONFLUENT_SEND_BYTES,
     maxMessageBytes: Number(all['message.max.bytes'] ?? CONFLUENT_MAX_MESSAGE_BYTES),
-    admin: () => kafka.admin(),
+    // A new client waits half of `initialRetryTime` between its bootstrap connection and the next.
+    admin: () => kafka.admin({ kafkaJS: { retry: QUICK_RETRY } }),
     createTopics: (admin, topics) => admin.createTopics({ topics, timeout: ADMIN_TIMEOUT_MS }),
     plainProducer: () => kafka.producer({ kafkaJS: common, 'linger.ms': 0, 'message.timeout.ms': 30_000 }),
     transactionalProducer: (transactionalId) =>

@@ -9,7 +9,7 @@ import { type Change, needsKeyCheck } from '../deletes.js';
 import { mapEntries } from '../map-entries.js';
 import type { Bytes, Message } from './client.js';
 import { type KeyMapping, checkDelete, holdsId, wrongRecordKey } from './key-mapping.js';
-import { peekEntry } from '../../core/contracts/entry.js';
+import { RecordEntry, peekEntry } from '../../core/contracts/entry.js';
 
 /** How a record becomes a message. A record on which one of these throws is poison. None may return a promise. */
 export interface MessageOptions<T> {
@@ -43,7 +43,10 @@ export function sized(message: Message, entry?: Entry): Sized {
 
 /** Copies, because Confluent's client changes the messages that it is given, and a batch may be sent again. */
 export function toSend(batch: readonly Sized[]): Message[] {
-  return batch.map(({ message }) => ({ ...message }));
+  // V8 is slow to add fields to an object that a spread made.
+  return batch.map(({ message: { key, value, headers, partition } }) =>
+    partition === undefined ? { key, value, headers } : { key, value, headers, partition },
+  );
 }
 
 /** Cuts messages, in order, into batches of at most `limit` bytes. A larger message goes alone. */
@@ -72,6 +75,7 @@ function requireSync<V>(option: string, value: V): V {
 
 function toBytes(what: string, value: unknown): Bytes {
   if (typeof value === 'string') return value;
+  if (Buffer.isBuffer(value)) return value;
   if (value instanceof Uint8Array) return Buffer.from(value.buffer, value.byteOffset, value.byteLength);
   if (Number.isFinite(value) || typeof value === 'bigint' || value instanceof ExactNumber) return String(value);
   throw new TypeError(`its Kafka ${what} must be text or bytes, but its type is ${typeof value}`);
@@ -98,9 +102,13 @@ export function messageMaker<T>({
     if (isDeletion(entry)) return { key: entry.id, value: null, headers: { 'pagesync-key': entry.key } };
     const record = peekEntry(entry);
     const messageKey = (getKey ? requireSync('key', getKey(record)) : (entry.id ?? ownId(record))) ?? null;
-    const body = value ? requireSync('value', value(entry.record, entry)) : entry.json;
+    const body = value
+      ? requireSync('value', value(entry.record, entry))
+      : (RecordEntry.rawOf(entry)?.bytes ?? entry.json);
     const all: Record<string, Bytes> = { 'pagesync-key': entry.key };
-    for (const [name, text] of Object.entries(requireSync('headers', headers?.(entry.record, entry)) ?? {})) {
+    for (const [name, text] of headers
+      ? Object.entries(requireSync('headers', headers(entry.record, entry)) ?? {})
+      : []) {
       if (text !== undefined && text !== null) all[name] = toBytes(`header ${name}`, text);
     }
     return {

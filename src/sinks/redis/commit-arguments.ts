@@ -45,4 +45,3 @@ export function commitArguments(
   const head: Argument[] = [epoch, token, id, parent ?? '', dataCount, keys, setCount, output, gone, rows];
   return head.concat(data, set, deleted);
 }
-

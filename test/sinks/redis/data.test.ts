@@ -24,7 +24,8 @@ describe.skipIf(!redisServer).each(CLIENTS)('on $name', (client) => {
     const { url } = await serve(() => ({ body }));
     const check = async (rows) => {
       const texts = rows.map(
-        ({ padding, fate }, id) => `{"id":${id},"gone":${fate === 'deleted'},"fare":2.50,"text":"é${'x'.repeat(padding)}"}`,
+        ({ padding, fate }, id) =>
+          `{"id":${id},"gone":${fate === 'deleted'},"fare":2.50,"text":"é${'x'.repeat(padding)}"}`,
       );
       body = `{"rows":[${texts.join()}]}`;
       const pipeline = pipe(
