@@ -48,10 +48,11 @@ function toOwnCheckpoint({ head, state, requests }: Checkpoint): Checkpoint {
 }
 
 /** Rejects once the call has timed out, so that a statement that never ends does not keep the mutex. */
-function untilAborted<R>(result: Promise<R>, signal: AbortSignal | undefined): Promise<R> {
+function untilAborted<R>(call: () => Promise<R>, signal: AbortSignal | undefined): Promise<R> {
   return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
     signal?.addEventListener('abort', () => reject(signal.reason));
-    result.then(resolve, reject);
+    call().then(resolve, reject);
   });
 }
 
@@ -143,6 +144,6 @@ export function callbackSink<T = Untyped>(
     remove: (context) => checkpoints.remove(context),
     close: async () => checkpoints.close?.(),
     // Two subscriptions may share this instance, and only one of them may write on top of a head.
-    commit: (commit) => exclusive(() => untilAborted(apply(commit), commit.context?.signal)),
+    commit: (commit) => exclusive(() => untilAborted(() => apply(commit), commit.context?.signal)),
   };
 }

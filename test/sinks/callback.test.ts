@@ -242,3 +242,12 @@ describe('callbackSink and deletes', () => {
     expect(calls).toEqual(['a@1', 'a#deleted', 'a@2']);
   });
 });
+
+it('starts no commit that timed out while it waited for another', async () => {
+  const commit = vi.fn(() => new Promise<never>(() => {}));
+  const sink = callbackSink(() => {}, { checkpoints: { ...memorySink(), commit } });
+  const context: any = { signal: AbortSignal.abort(new Error('timed out')) };
+  const late = sink.commit({ id: '1', parent: undefined, entries: [], state: new Map(), context });
+  await expect(late).rejects.toThrow('timed out');
+  expect(commit).not.toHaveBeenCalled();
+});
