@@ -156,6 +156,8 @@ export class ConsumerLoop<T> implements RetryHost {
 
   async #enqueue(entries: readonly HeldEntry[]): Promise<void> {
     this.#backlog = entries.length === this.#config.limit;
+    // Records parse faster in one loop than one at a time between round trips.
+    if (!this.#handlers.batches) for (const entry of entries) entry.parseAhead();
     const skipped: HeldEntry[] = [];
     for (const entry of entries)
       (isForAnotherGroup(entry.fields, this.#config.group) ? skipped : this.#queue).push(entry);

@@ -60,6 +60,8 @@ export class HeldEntry {
   maxBatch: number = Infinity;
   readonly #readId: IdReader | undefined;
   #recordId: { readonly value: string | undefined } | undefined;
+  /** The record from `parseAhead`, until a call takes it. */
+  #parsed: unknown;
 
   constructor(streamId: string, fields: EntryFields, deliveries: number, readId: IdReader | undefined) {
     this.streamId = streamId;
@@ -68,6 +70,21 @@ export class HeldEntry {
     this.isDelete = isDelete(fields);
     this.attempts = Math.max(0, deliveries - 1);
     this.#readId = readId;
+  }
+
+  parseAhead(): void {
+    try {
+      if (!this.isDelete) this.#parsed = recordOf(this.streamId, this.fields);
+    } catch {
+      // `takeRecord` throws it again.
+    }
+  }
+
+  /** A record of the caller's own, since a handler may change it. Throws `BAD_RECORD` if there is none. */
+  takeRecord(): unknown {
+    const record = this.#parsed ?? recordOf(this.streamId, this.fields);
+    this.#parsed = undefined;
+    return record;
   }
 
   get recordId(): string | undefined {
@@ -115,7 +132,7 @@ export function toStreamDelete(held: HeldEntry, call: SignalSource): StreamDelet
 export function toStreamEntry<T>(owner: string, held: HeldEntry, call: SignalSource): DeliveredEntry<T> {
   const entry = new Delivery(held, call) as Delivery & { record: T };
   try {
-    entry.record = recordOf(held.streamId, held.fields) as T;
+    entry.record = held.takeRecord() as T;
   } catch (error) {
     const message = `${owner}: ${messageOf(error)}. To pass over it, catch this error in the handler, or set maxAttempts and deadLetterStream.`;
     Object.defineProperty(entry, 'record', {

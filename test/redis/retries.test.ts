@@ -32,6 +32,16 @@ describe.skipIf(!redisServer)('failing entries', () => {
       return { handled, ...running((consume as any)(client, { ...RETRIED, limit: 10, ...options, ...more }, handler)) };
     };
 
+    it('gives each attempt a record that no earlier one has changed', async () => {
+      const [redis, seen] = [connect(server.port), [] as number[]];
+      await add(redis, 'a1');
+      start(({ record }) => {
+        if (seen.push(record.v++) === 1) throw new Error('no');
+      });
+      await drained(redis);
+      expect(seen).toEqual([1, 1]);
+    });
+
     it.each([[[1]], [[5]], [[10]], [[30]], [[9, 10, 11, 12, 13, 14, 15]], [[28, 29, 30]]])(
       'sets aside %j of 30, and handles the rest once',
       async (bad) => {
