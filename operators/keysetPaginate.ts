@@ -53,7 +53,8 @@ function exclusiveStep<T>(
   position: Position | undefined,
 ): StepOrStale<T> {
   if (position && order.step(position.after, keys[0]!) <= 0) return ignoredKey(order, position.after, keys[0]!);
-  return { records, rejected, next: { after: keys.at(-1)! } };
+  const after = keys.at(-1)!;
+  return { records, rejected, next: { after }, signature: [keys.length, keys[0], after] };
 }
 
 /** `more` is the API's has-more flag, if there is one. */

@@ -45,7 +45,7 @@ export function adaptDispatcher(dispatcher: HttpDispatcher): Dispatcher {
   return new Dispatcher().compose(() => (options, handler) => dispatcher.dispatch(options, handler));
 }
 
-async function decode({ bytes: received, ...head }: Received, options: TransportOptions): Promise<Incoming> {
+async function parseResponse({ bytes: received, ...head }: Received, options: TransportOptions): Promise<Incoming> {
   const codings = head.headers['content-encoding'];
   const bytes = codings && received?.length ? await decompress(received, codings, options.maxBodyBytes) : received;
   if (!bytes) return { ...head, body: '', tooLarge: true };
@@ -79,7 +79,7 @@ export async function exchange(
         const request = { origin, path: pathname + search, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
         (options.dispatcher ?? getGlobalDispatcher()).dispatch(request, collector);
       });
-      received.then((response) => decode(response, options)).then(resolve, reject);
+      received.then((response) => parseResponse(response, options)).then(resolve, reject);
     });
   } catch (error: Untyped) {
     if (signal?.aborted) throw abortedError();

@@ -2,6 +2,8 @@ import { PageSyncError } from '../values/errors.js';
 import { contentDigest, digest } from '../values/json.js';
 import { encodeState } from '../checkpoint/codec.js';
 import type { LoopMemory, Walk } from '../checkpoint/walk.js';
+import { peekItems } from '../values/lazy-list.js';
+import type { Step } from './pager.js';
 
 /** Positions and pages that are remembered exactly. A longer cycle is caught within three laps, by the anchor. */
 const RECENT = 4096;
@@ -21,7 +23,8 @@ function stored(before: readonly string[] = [], value: string | undefined): read
 }
 
 /** Tells pages apart by their length and their two ends, which costs the same for any page size. */
-function signatureOf(records: readonly unknown[]): string | undefined {
+function signatureOf(records: readonly unknown[], given: unknown): string | undefined {
+  if (given !== undefined) return digest(encodeState(given));
   try {
     return records.length === 0 ? undefined : contentDigest([records.length, records[0], records.at(-1)]);
   } catch {
@@ -52,10 +55,12 @@ export class LoopGuard {
   }
 
   /** Checks the response to `walk.position`. `deduped` says whether a repeated page would do harm. */
-  check(walk: Walk, records: readonly unknown[], next: unknown, deduped: boolean): LoopCheck {
+  check(walk: Walk, step: Step<unknown, unknown>, deduped: boolean): LoopCheck {
+    const { next } = step;
+    const records = peekItems(step.records);
     const before = walk.loop ?? { repeats: 0, empties: 0 };
     const position = next === undefined ? undefined : digest(encodeState(next));
-    const page = signatureOf(records);
+    const page = signatureOf(records, step.signature);
     const repeat = page !== undefined && this.#pages.has(page);
 
     if (position !== undefined && (this.#positions.has(position) || position === before.anchor)) {

@@ -52,6 +52,8 @@ export interface Step<T, Position> {
   readonly syncToken?: unknown;
   /** How many rows into the results this response reached. Default: the sum of the responses' lengths. */
   readonly rows?: number;
+  /** What tells this page from any other, as a position does. Default: its length and its two ends, which must be parsed. */
+  readonly signature?: unknown;
 }
 
 export interface StepContext<Position> {

@@ -181,7 +181,7 @@ class PageLoop<T, Body, Position> {
   #guarded(walk: Walk, reading: Reading<T, Body>): Reading<T, Body> | { readonly stale: PageSyncError } {
     if (this.#pager.overlaps) return reading;
     this.#guard ??= new LoopGuard(walk);
-    const result = this.#guard.check(walk, peekItems(reading.step.records), reading.step.next, this.#run.deduplicated);
+    const result = this.#guard.check(walk, reading.step, this.#run.deduplicated);
     if ('stale' in result) return result;
     if (result.repeat)
       this.#run.warn('REPEATED_PAGE', 'The API sent the same records for two positions. They were delivered once.');
