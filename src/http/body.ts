@@ -29,9 +29,9 @@ export interface BodyProblem {
 export interface ParsedBody {
   /** The parsed value. With a `problem`, the text. */
   readonly body: Untyped;
-  /** The decoded text, if `body` is not one JSON document. */
+  /** The decoded text, if a `parse` function made `body`. */
   readonly text?: string;
-  /** Whether `body` is one JSON document. */
+  /** Whether `body` was read from JSON or NDJSON. */
   readonly isJson?: boolean;
   readonly problem?: BodyProblem;
 }
@@ -83,7 +83,7 @@ function parseLines(text: string): ParsedBody {
       return { body: text, problem: { what, remedy: CHECK_URL } };
     }
   }
-  return { body, text };
+  return { body, isJson: true };
 }
 
 /** Whether a JSON document is a whole page, which some APIs label as NDJSON, rather than one record. */

@@ -45,7 +45,7 @@ export function describeExchange(
     ]),
   );
   const body: unknown = response.problem ? redact(response.body).slice(0, MAX_REPORTED_TEXT) : response.body;
-  return { ...sent, status: response.status, headers, body };
+  return { ...sent, status: response.status, headers, body, bodyBytes: response.bodyBytes };
 }
 
 /** `ending` says why there is no further attempt. */

@@ -25,6 +25,8 @@ export interface TransportOptions extends BodyFormat {
 
 export interface Incoming extends ResponseHead, ParsedBody {
   readonly tooLarge?: boolean;
+  /** The body's length once decompressed. Absent if it could not be read. */
+  readonly bodyBytes?: number;
 }
 
 /** A request that got no complete response. `reason` may hold secrets. */
@@ -50,7 +52,7 @@ async function parseResponse({ bytes: received, ...head }: Received, options: Tr
   const bytes = codings && received?.length ? await decompress(received, codings, options.maxBodyBytes) : received;
   if (!bytes) return { ...head, body: '', tooLarge: true };
   if ('what' in bytes) return { ...head, body: '', problem: bytes };
-  return Object.assign(head, await parseBody(bytes, head, options));
+  return Object.assign(head, await parseBody(bytes, head, options), { bodyBytes: bytes.length });
 }
 
 /** One request and its whole response, within the deadline. It rejects only when `signal` aborts. */

@@ -8,9 +8,12 @@ import {
   cursorPaginate,
   dedupeByWatermark,
   fileSink,
+  httpSource,
   listDeadLetters,
+  mapRecords,
   memorySink,
 } from 'rx-pagesync';
+import { serve } from '../support/http.js';
 import { ids, pagesApi, row, run } from '../support/lists.js';
 import { tempDir } from '../support/process.js';
 
@@ -55,6 +58,30 @@ test.each([1, 2, 5, 30])('an explicit prefetch of %i holds', async (prefetch) =>
 test('large pages are grouped and read ahead only up to the cap', async () => {
   const { commits, ahead } = await slowSync({ pages: 14, text: 'x'.repeat(1.5 * 2 ** 20) });
   expect([Math.max(...commits), ahead]).toEqual([4, 5]);
+});
+
+test('large responses are read ahead only up to the cap, though an operator makes their records small', async () => {
+  const text = 'x'.repeat(1.5 * 2 ** 20);
+  const { url } = await serve(({ query }) => {
+    const id = Number(query.cursor ?? 0);
+    return { body: { rows: [{ id, text }], next: id < 11 ? String(id + 1) : null } };
+  });
+  const api = httpSource({ url, query: ({ cursor }) => ({ cursor }), records: 'rows' });
+  const calls: Promise<unknown>[] = [];
+  const source = (request) => (calls.push(api(request)), calls.at(-1) as any);
+  const memory = memorySink<any>();
+  let ahead = 0;
+  const commit = async (one) => {
+    for (let seen = -1; seen !== calls.length; await nextTurn()) seen = (await Promise.all(calls)).length;
+    ahead = Math.max(ahead, calls.length - memory.records.length);
+    return memory.commit(one);
+  };
+  const pipeline = pipe(
+    cursorPaginate<any>(source, { next: 'next' }),
+    mapRecords(({ id }) => ({ id })),
+  );
+  await run(pipeline, { ...memory, groupCommit: true, commit });
+  expect([memory.records.length, ahead]).toEqual([12, 5]);
 });
 
 test('a refused record is set aside alone, with the position of its own page', async () => {

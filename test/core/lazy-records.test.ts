@@ -307,6 +307,17 @@ describe('pages after one that mapRecords has read', () => {
     );
   });
 
+  test('are quoted alike in an error, whether their NDJSON came first or later', async () => {
+    const headers = { 'content-type': 'application/x-ndjson' };
+    const messageAt = async (failing) => {
+      const { url, requests } = await serve(() => ({ headers, body: '{"id": 1}\r\n{"id": 2}' }));
+      const api = httpSource({ url, classify: () => (requests.length === failing ? 'fail' : undefined) });
+      const pipeline = pipe(cursorPaginate(api, { next: () => 'more' }), mapRecords(identity));
+      return lastValueFrom(sync(pipeline, memorySink())).catch(({ message }) => message.replace(url, ''));
+    };
+    expect(await messageAt(2)).toBe(await messageAt(1));
+  });
+
   test("still show the API's JSON to an earlier statefulOperator", async () => {
     const seen: string[] = [];
     await read(statefulOperator({ name: 'look', start: () => (page) => void seen.push(page.entries[0].json) }));

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pipe, tap } from 'rxjs';
 import { expect, test } from 'vitest';
-import { dedupeByWatermark, httpSource, keysetPaginate, memorySink, pageBudget } from 'rx-pagesync';
+import { cursorPaginate, dedupeByWatermark, httpSource, keysetPaginate, memorySink, pageBudget } from 'rx-pagesync';
 import { serve } from '../support/http.js';
 import { T, ids, row, run } from '../support/lists.js';
 
@@ -48,4 +48,17 @@ test('a budget holds', async () => {
   const { api, pipeline, sink } = await slowList();
   expect((await run(pipe(pipeline, pageBudget(12)), sink)).error).toMatchObject({ code: 'BUDGET_EXCEEDED' });
   expect([sink.records.length, api.requests.length]).toEqual([12, 12]);
+});
+
+test('a source may refill one array for each request', async () => {
+  const { api, sink } = await slowList();
+  const source = httpSource({ url: api.url, query: ({ cursor }) => ({ after: cursor }) });
+  const records: any[] = [];
+  const refilling = async (request) => {
+    records.length = 0;
+    records.push(...(await source(request)).records);
+    return { records, body: { next: records[0] && String(records[0].id) } };
+  };
+  await run(cursorPaginate(refilling, { next: 'next' }), sink);
+  expect(ids(sink.records)).toEqual(ids(ROWS));
 });

@@ -20,6 +20,8 @@ export interface AttemptReport {
     readonly status?: number | undefined;
     readonly headers?: Readonly<Record<string, string | readonly string[] | undefined>>;
     readonly body?: unknown;
+    /** The body's length once decompressed. */
+    readonly bodyBytes?: number | undefined;
   };
   /** Removes the source's secrets from text made of this attempt, such as a body that echoes them. */
   readonly redact?: (text: string) => string;

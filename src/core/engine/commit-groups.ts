@@ -64,7 +64,7 @@ export class CommitGroups<T> {
   }
 
   received(page: Page<T>): void {
-    this.#receivedSize = rawSize(lazyListAt(page.response, 'records')?.items ?? peekRecords(page.response));
+    this.#receivedSize = responseSize(page);
     this.#setPrefetch();
   }
 
@@ -104,10 +104,12 @@ export class CommitGroups<T> {
   }
 }
 
-/** The bytes of a response's records, or 0 if the source gave objects. */
-function rawSize(records: readonly unknown[]): number {
+/** The bytes of a response's records or, if they came parsed, of its body. 0 for a source that reports neither. */
+function responseSize({ response, origin }: Page<unknown>): number {
+  const records = lazyListAt(response, 'records')?.items ?? peekRecords(response);
   const [first, last] = [records[0], records.at(-1)];
-  return first instanceof RawRecord && last instanceof RawRecord ? Math.abs(last.end - first.start) : 0;
+  if (first instanceof RawRecord && last instanceof RawRecord) return Math.abs(last.end - first.start);
+  return origin.attempts.at(-1)?.http?.bodyBytes ?? 0;
 }
 
 function sizeOf({ page, changes }: Batch<unknown>): number {

@@ -126,8 +126,10 @@ class PageLoop<T, Body, Position> {
       this.#walk = page.walk;
       run.emitted++;
       if (page.next) run.lastIndex = page.index;
+      // It is copied now, because the source may refill its array before the page is emitted.
+      const records = peekItems(reading.step.records).slice();
       const emit = (): void => {
-        const entries = peekItems(reading.step.records).map((record) => new RecordEntry(record));
+        const entries = records.map((record) => new RecordEntry(record));
         subscriber.next(pageOf(entries, page));
         run.onChange();
       };

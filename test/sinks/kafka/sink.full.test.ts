@@ -8,13 +8,17 @@ import {
   ResourcePatternTypes,
   type Kafka,
 } from 'kafkajs';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { buildSync } from 'esbuild';
-import { Subject, lastValueFrom, pipe, takeUntil } from 'rxjs';
+import { Subject, lastValueFrom, pipe, takeUntil, tap } from 'rxjs';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import {
   ExactNumber,
+  cursorPaginate,
   dedupeByWatermark,
+  httpSource,
   listDeadLetters,
   markDeletes,
   replayDeadLetters,
@@ -219,6 +223,22 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
         '{"id":18446744073709551616,"ts":"2030-01-01T00:00:01.000Z","price":0.12345678901234567890}',
         `18446744073709551616@${ms(1)}000000`,
       ]);
+    });
+
+    it("writes the API's own bytes of each record that nobody has read", async ({ onTestFinished }) => {
+      const topic = newTopic();
+      const texts = [1, 2, 3].map((id) => `{"id":${id},"fare":2.50,"name":"Zoë"}`);
+      const api = createServer((_, response) => response.end(`{"rows":[ ${texts.join(', ')} ]}`));
+      await once(api.listen(0, '127.0.0.1'), 'listening');
+      onTestFinished(() => api.close().closeAllConnections());
+      const source = httpSource({ url: `http://127.0.0.1:${(api.address() as any).port}`, records: 'rows' });
+      const pipeline = pipe(
+        cursorPaginate(source, { next: 'next' }),
+        tap(({ records }) => (records[1].fare = 3)),
+      );
+      await deliver(pipeline, kafkaSink(client(), { topic }));
+      const values = (await readTopic(kafka, topic)).map(({ value }) => String(value));
+      expect(values).toEqual(texts.with(1, texts[1]!.replace('2.50', '3')));
     });
 
     it('takes a key, a value and headers', async () => {
@@ -520,8 +540,8 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
   test.skipIf(!confluentModule())(
     "the example for Confluent's client syncs and prints a topic",
     async ({ onTestFinished }) => {
-      const tap = { transaction_id: 't1', tap_timestamp: '2020-01-01T00:00:00.001Z' };
-      const api = await serve(() => ({ body: JSON.stringify([tap]) }));
+      const record = { transaction_id: 't1', tap_timestamp: '2020-01-01T00:00:00.001Z' };
+      const api = await serve(() => ({ body: JSON.stringify([record]) }));
       const dir = tempDir();
       onTestFinished(dir.remove);
       // The client is installed apart from the repository, so the example is bundled to import it from there.
@@ -543,9 +563,9 @@ describe.skipIf(!kafkaJars)('kafkaSink', () => {
       });
       const env = { ...process.env, API_URL: api.url, KAFKA_BROKERS: server.broker };
       const example = launch(process.execPath, [outfile, newTopic()], { env });
-      const printed = () => example.output().includes(JSON.stringify(tap));
+      const printed = () => example.output().includes(JSON.stringify(record));
       await until('the tap', () => printed() || example.child.exitCode !== null).finally(() => example.stop('SIGTERM'));
-      expect(example.output()).toContain(`t1@1577836800001000000 ${JSON.stringify(tap)}`);
+      expect(example.output()).toContain(`t1@1577836800001000000 ${JSON.stringify(record)}`);
       expect(await example.exited).toEqual([0, null]);
     },
   );
