@@ -194,6 +194,13 @@ test('records can be frozen deeply, and a frozen array refuses a change', async 
     expect(await texts(how)).toEqual(REWRITTEN);
 });
 
+test('entries that an operator has frozen still get their ids and keys', async () => {
+  const before = tap((page: any) => page.entries.forEach(Object.freeze));
+  const [frozen, plain] = [await deliver({ before }), await deliver()];
+  expect(frozen).toHaveLength(3);
+  expect([...frozen]).toEqual([...plain]);
+});
+
 test('a record that was enlarged in place is measured as it is', () => {
   const entry = new RecordEntry<any>(peekItems(parseLazily(Buffer.from(LIST)) as unknown[])[0]);
   entry.record.text = 'x'.repeat(10_000);

@@ -123,7 +123,12 @@ export class RecordEntry<T = unknown> implements Entry<T> {
   identified(id: string | undefined, time?: bigint, key?: string): RecordEntry<T> {
     if (this.id !== undefined || this.#key !== undefined || this.repair)
       return new RecordEntry(this.peek(), id, time, key);
-    this.id = id;
+    try {
+      this.id = id;
+    } catch {
+      // A user's operator has frozen the entry. Asking first would cost each record a call.
+      return new RecordEntry(this.peek(), id, time, key);
+    }
     this.time = time;
     this.#key = key;
     this.#readOrder = nextReadOrder();
