@@ -167,22 +167,26 @@ export class Session {
     if (this.sideAttempts.push(slim) > MAX_SIDE_ATTEMPTS) this.sideAttempts.shift();
   }
 
-  /** Whether `checkBudgets` would throw. */
+  /** Whether `checkBudgets` would throw, counting a `pageBudget` that the first page has yet to reach. */
   get isBudgetSpent(): boolean {
-    return this.#spentBudget() !== undefined;
+    return this.#spentBudget(this.#allBudgets) !== undefined;
   }
 
   /** The fewest requests that a budget allows. */
   get requestLimit(): number {
-    return Math.min(...[...this.budgets, ...this.controlBudgets].map(({ pages }) => pages));
+    return Math.min(...[...this.#allBudgets].map(({ pages }) => pages));
   }
 
   /** Counts a control request against the budgets. `false` if they have no room for it. */
   takeControlRequest(): boolean {
-    const spent = this.#spentBudget(new Set([...this.budgets, ...this.controlBudgets]), Number(this.#isRequestingPage));
+    const spent = this.#spentBudget(this.#allBudgets, Number(this.#isRequestingPage));
     if (spent || this.#budgetStart === undefined) return false;
     this.#responses++;
     return true;
+  }
+
+  get #allBudgets(): ReadonlySet<Budget> {
+    return new Set([...this.budgets, ...this.controlBudgets]);
   }
 
   #spentBudget(budgets: ReadonlySet<Budget> = this.budgets, inFlight: number = 0): Budget | undefined {
