@@ -1131,8 +1131,23 @@ test.each<[string, Ending, Setup, History]>([
   [
     'a volatile field is named when a later pageBudget ends every run on its first page',
     'said so',
-    {"style":"page","order":"asc","operators":["rewind","dedupe","budget"],"scrambled":true,"budget":1,"rude":["volatile"]},
-    {"events":[{"type":"insert","late":-1000},{"type":"proceed","steps":7},{"type":"insert","late":0}],"rows":[61000],"pageSize":1},
+    {
+      style: 'page',
+      order: 'asc',
+      operators: ['rewind', 'dedupe', 'budget'],
+      scrambled: true,
+      budget: 1,
+      rude: ['volatile'],
+    },
+    {
+      events: [
+        { type: 'insert', late: -1000 },
+        { type: 'proceed', steps: 7 },
+        { type: 'insert', late: 0 },
+      ],
+      rows: [61000],
+      pageSize: 1,
+    },
   ],
 ])('%s', async (_, ending, setup, history) => {
   expect((await checkHistory(optionsFor(setup), history)).ending).toBe(ending);
