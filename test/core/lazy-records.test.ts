@@ -222,7 +222,7 @@ test.each([
   expect(lazy.map(({ json }) => json.includes('2.50'))).toEqual([true, true, true]);
 });
 
-test.each(['"x"', '"1234567890123456789"'])(
+test.each(['"x"', '"1234567890123456789"', '"1E345\u00a0"'])(
   'a key with 1e22 is that of a whole parse, beside the id %s',
   async (id) => {
     const body = `{"rows":[{"id":1,"n":1e22,"m":[1.5E+20]},{"id":${id}}]}`;

@@ -124,7 +124,7 @@ const mayLoseDigitsByScan = new WeakMap<JsonScan, boolean>();
 export function parsePart(scan: JsonScan, text: string): unknown {
   if (mayLoseDigits(text)) return parseExactly(text);
   if (!SHORT_EXPONENT.test(text)) return JSON.parse(text);
-  if (!mayLoseDigitsByScan.has(scan)) mayLoseDigitsByScan.set(scan, mayLoseDigits(scan.bytes.toString('latin1')));
+  if (!mayLoseDigitsByScan.has(scan)) mayLoseDigitsByScan.set(scan, mayLoseDigits(scan.bytes.toString(scan.encoding)));
   return mayLoseDigitsByScan.get(scan) ? parseExactly(text) : JSON.parse(text);
 }
 
