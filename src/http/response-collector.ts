@@ -8,9 +8,10 @@ export interface Received extends ResponseHead {
 
 /** Collects one response. undici's `request` would cost a stream and a signal for each. */
 export class ResponseCollector implements Dispatcher.DispatchHandler {
+  readonly response: Promise<Received>;
   readonly #limit: number;
-  readonly #resolve: (response: Received) => void;
-  readonly onError: (error: unknown) => void;
+  #resolve!: (response: Received) => void;
+  #reject!: (error: unknown) => void;
   readonly #headers: Record<string, string | undefined> = {};
   #status: number = 0;
   #chunks: Buffer[] = [];
@@ -18,10 +19,12 @@ export class ResponseCollector implements Dispatcher.DispatchHandler {
   #abort: ((error?: Error) => void) | undefined;
   #isCancelled: boolean = false;
 
-  constructor(limit: number, resolve: (response: Received) => void, reject: (error: unknown) => void) {
+  constructor(limit: number) {
     this.#limit = limit;
-    this.#resolve = resolve;
-    this.onError = reject;
+    this.response = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
   }
 
   /** Ends the request. One that is still connecting ends once it has connected, and is never sent. */
@@ -57,6 +60,10 @@ export class ResponseCollector implements Dispatcher.DispatchHandler {
   onComplete(): void {
     this.#abort = undefined;
     this.#finish(Buffer.concat(this.#chunks));
+  }
+
+  onError(error: unknown): void {
+    this.#reject(error);
   }
 
   #finish(bytes: Buffer | undefined): void {

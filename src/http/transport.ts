@@ -62,7 +62,9 @@ export async function exchange(
   signal?: AbortSignal,
 ): Promise<Incoming | NetworkFailure> {
   if (signal?.aborted) throw abortedError();
-  let collector: ResponseCollector;
+  const request = { origin: url.origin, path: url.pathname + url.search, method, headers, body };
+  const collector = new ResponseCollector(options.maxBodyBytes);
+  const dispatcher = options.dispatcher ?? getGlobalDispatcher();
   let fail: (error: unknown) => void;
   let isStopped = false;
   const stop = (): void => {
@@ -75,13 +77,8 @@ export async function exchange(
   try {
     return await new Promise<Incoming>((resolve, reject) => {
       fail = reject;
-      const received = new Promise<Received>((onEnd, onError) => {
-        collector = new ResponseCollector(options.maxBodyBytes, onEnd, onError);
-        const { origin, pathname, search } = url;
-        const request = { origin, path: pathname + search, method, headers, body, headersTimeout: 0, bodyTimeout: 0 };
-        (options.dispatcher ?? getGlobalDispatcher()).dispatch(request, collector);
-      });
-      received.then((response) => parseResponse(response, options)).then(resolve, reject);
+      collector.response.then((response) => parseResponse(response, options)).then(resolve, reject);
+      dispatcher.dispatch({ headersTimeout: 0, bodyTimeout: 0, ...request }, collector);
     });
   } catch (error: Untyped) {
     if (signal?.aborted) throw abortedError();

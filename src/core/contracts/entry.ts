@@ -59,18 +59,18 @@ export class RecordEntry<T = unknown> implements Entry<T> {
 
   /** An entry's `RawRecord`, for as long as no user code can have changed the record. It is static so that users do not meet it. */
   static rawOf(entry: object): RawRecord | undefined {
-    return #raw in entry && entry.#raw?.isExposed === false ? entry.#raw : undefined;
+    return #raw in entry ? entry.#unread : undefined;
   }
 
   get isTooDeep(): boolean {
-    if (this.#raw?.isExposed === false) return this.#raw.isTooDeep;
+    if (this.#unread) return this.#unread.isTooDeep;
     if (this.#json !== undefined) return mayNestTooDeep(this.#json) && isTooDeep(this.record);
     // One walk of the record serves both this and `size`.
     return this.#estimateSize() === Infinity && isTooDeep(this.record);
   }
 
   get json(): string {
-    return this.#raw?.isExposed === false ? this.#raw.text : this.canonicalJson;
+    return this.#unread?.text ?? this.canonicalJson;
   }
 
   /** The JSON that does not vary with the API's spelling, for what is stored under its digest. */
@@ -84,7 +84,7 @@ export class RecordEntry<T = unknown> implements Entry<T> {
 
   /** Roughly the length of `json`, or 0 if there is none. It caches no JSON, since a sink may yet change the record. */
   get size(): number {
-    if (this.#raw?.isExposed === false) return this.#raw.end - this.#raw.start;
+    if (this.#unread) return this.#unread.end - this.#unread.start;
     if (this.#json !== undefined) return this.#json.length;
     try {
       return this.#estimateSize() < Infinity ? this.#estimateSize() : stringifyJson(this.record).length;
@@ -105,7 +105,7 @@ export class RecordEntry<T = unknown> implements Entry<T> {
   /** Makes the JSON now, which spares `isTooDeep` and `size` a walk of the record. A failure comes again from `json`. */
   makeJson(): void {
     try {
-      if (this.#raw?.isExposed !== false) this.#json = stringifyJson(this.record);
+      if (!this.#unread) this.#json = stringifyJson(this.record);
     } catch {
       this.#json = undefined;
     }
@@ -149,6 +149,10 @@ export class RecordEntry<T = unknown> implements Entry<T> {
   /** Makes `console.log` show the record in place of its accessor. */
   [inspect.custom](): object {
     return Object.fromEntries(Object.entries(this));
+  }
+
+  get #unread(): RawRecord | undefined {
+    return this.#raw?.isExposed ? undefined : this.#raw;
   }
 
   #estimateSize(): number {

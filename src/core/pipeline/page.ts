@@ -201,9 +201,9 @@ function hasPairedRecords(page: Page<unknown>): boolean {
   const list = lazyListAt(page, 'records');
   if (list && !list.array) return true;
   const records = peekRecords(page);
-  const holds = (entry: RecordEntry, at: number): boolean =>
-    entry.peek() === records[at] || entry.peek() === peeked(records[at]);
-  return records.length === page.paired.length && page.paired.every(holds);
+  return (
+    records.length === page.paired.length && page.paired.every((entry, at) => entry.peek() === peeked(records[at]))
+  );
 }
 
 /** The page with its entries and records in agreement, whichever of the two a user's operator replaced. */

@@ -5,7 +5,7 @@
 import { isLive } from '../checkpoint/index-row.js';
 import type { ListEnd, MissedTimes, ScanTail } from '../checkpoint/mirror.js';
 import type { ControlPage } from '../contracts/control.js';
-import type { Page } from '../pipeline/page.js';
+import type { Page, PageOrigin } from '../pipeline/page.js';
 import { PageSyncError, hasCode } from '../values/errors.js';
 import { peekRecords } from '../values/lazy-list.js';
 import type { ScanDraft } from './draft.js';
@@ -17,8 +17,6 @@ import type { RunIndex } from './run-index.js';
  * take the last position again, as where a token works once or has expired.
  */
 export type EndVerdict = 'whole' | 'doubtful' | 'no room' | 'refused';
-
-type PageOrigin = Page<unknown>['origin'];
 
 /** The tail after one more page. */
 export function tailAfter(before: ScanTail | undefined, { response, walk }: Page<unknown>): ScanTail | undefined {

@@ -106,9 +106,7 @@ export function messageMaker<T>({
       ? requireSync('value', value(entry.record, entry))
       : (RecordEntry.rawOf(entry)?.bytes ?? entry.json);
     const all: Record<string, Bytes> = { 'pagesync-key': entry.key };
-    for (const [name, text] of headers
-      ? Object.entries(requireSync('headers', headers(entry.record, entry)) ?? {})
-      : []) {
+    for (const [name, text] of Object.entries(requireSync('headers', headers?.(entry.record, entry)) ?? {})) {
       if (text !== undefined && text !== null) all[name] = toBytes(`header ${name}`, text);
     }
     return {
